@@ -1,0 +1,60 @@
+import { NO_BYTES } from '../support/bytes.ts';
+
+export interface MessageParts {
+  subject: string;
+  reply?: string;
+  headers?: Buffer;
+  payload?: Buffer;
+}
+
+/**
+ * A message as ranges of one buffer, so that routing it allocates nothing. Its sender reuses both the
+ * object and the bytes: whoever keeps any part past the call must copy it.
+ */
+export class Message {
+  bytes: Buffer = NO_BYTES;
+  /** The subject that subscribers see. */
+  subjectStart = 0;
+  subjectEnd = 0;
+  /** The subject that it is routed by. It differs in a consumer's delivery, which goes to an inbox. */
+  routeStart = 0;
+  routeEnd = 0;
+  replyStart = 0;
+  replyEnd = 0;
+  /** The header block runs from here to the payload. */
+  headersStart = 0;
+  payloadStart = 0;
+  payloadEnd = 0;
+
+  /** A message with bytes of its own. */
+  static of({ subject, reply = '', headers = NO_BYTES, payload = NO_BYTES }: MessageParts): Message {
+    const message = new Message();
+    message.bytes = Buffer.concat([Buffer.from(subject + reply), headers, payload]);
+    message.subjectEnd = message.routeEnd = message.replyStart = Buffer.byteLength(subject);
+    message.replyEnd = message.headersStart = message.replyStart + Buffer.byteLength(reply);
+    message.payloadStart = message.headersStart + headers.length;
+    message.payloadEnd = message.bytes.length;
+    return message;
+  }
+
+  get hasReply(): boolean {
+    return this.replyEnd > this.replyStart;
+  }
+
+  subject(): string {
+    return this.bytes.toString('utf8', this.subjectStart, this.subjectEnd);
+  }
+
+  /** Empty when there is none. */
+  reply(): string {
+    return this.bytes.toString('utf8', this.replyStart, this.replyEnd);
+  }
+
+  headers(): Buffer {
+    return this.bytes.subarray(this.headersStart, this.payloadStart);
+  }
+
+  payload(): Buffer {
+    return this.bytes.subarray(this.payloadStart, this.payloadEnd);
+  }
+}

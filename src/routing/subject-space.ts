@@ -1,0 +1,73 @@
+import type { Message } from '../protocol/message.ts';
+
+/** Where a message came from. JetStream learns of clients only through this. */
+export interface Origin {
+  /** `direct` is a client of the same account; `linked` came over a leaf link or an import. */
+  readonly kind: 'direct' | 'linked' | 'internal';
+  /** The connection's id, or 0 when there is none. */
+  readonly id: number;
+  /** The name that the client gave itself, for operators. */
+  readonly name: string;
+  mayPublish(subject: string): boolean;
+  /** Stops reading from it, until `resume`. Both may be called repeatedly. */
+  pause(): void;
+  resume(): void;
+  /** Calls back when it closes, or at once if it has. Returns a function that cancels. */
+  onClose(listener: () => void): () => void;
+}
+
+export interface Subscription {
+  readonly subject: string;
+  readonly queue: string | undefined;
+  /** Who receives it. */
+  readonly owner: Origin;
+  /** False if it did not take the message, so that a queue group tries another member. */
+  deliver(message: Message, origin: Origin): boolean;
+}
+
+/** One account's subjects: all that JetStream needs of routing. */
+export interface SubjectSpace {
+  readonly name: string;
+  /** Changes whenever a subscription comes or goes, so that answers about interest can be kept. */
+  readonly generation: number;
+  subscribe(subscription: Subscription): void;
+  unsubscribe(subscription: Subscription): void;
+  /** Returns the last subscription that took it. Connections flush by themselves afterwards. */
+  publish(message: Message, origin: Origin): Subscription | undefined;
+  /** With a queue name, only members of that group count. */
+  hasInterest(subject: string, queue?: string): boolean;
+  /** Calls back when a subscription that matches comes or goes. Returns a function that cancels. */
+  watchInterest(subject: string, listener: () => void): () => void;
+  /** Whether a subscriber is so far behind that a sender who can wait should. */
+  isCongested(subject: string): boolean;
+}
+
+/** The server itself. */
+export const internalOrigin: Origin = {
+  kind: 'internal',
+  id: 0,
+  name: '',
+  mayPublish: () => true,
+  pause() {},
+  resume() {},
+  onClose: () => () => {},
+};
+
+/** Subscribes a part of the server, and returns a function that unsubscribes. */
+export function listen(
+  space: SubjectSpace,
+  subject: string,
+  handle: (message: Message, origin: Origin) => void,
+): () => void {
+  const subscription: Subscription = {
+    subject,
+    queue: undefined,
+    owner: internalOrigin,
+    deliver(message, origin) {
+      handle(message, origin);
+      return true;
+    },
+  };
+  space.subscribe(subscription);
+  return () => space.unsubscribe(subscription);
+}

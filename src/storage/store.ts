@@ -1,0 +1,62 @@
+/** Bytes on disk that fail their checksum, or are missing. */
+export class DamageError extends Error {
+  readonly file: string;
+
+  constructor(file: string, detail: string) {
+    super(`${file} is damaged: ${detail}`);
+    this.file = file;
+  }
+}
+
+/** The ordered, durable list of batches. Positions count batches from 1. A batch is whole or absent. */
+export interface Journal {
+  /** Hands over each batch after the position, in order. Called once, before the first append. */
+  replay(afterPosition: number, onBatch: (batch: Buffer, position: number) => void): Promise<void>;
+  /**
+   * Resolves once the batch is durable. One is in flight at a time, and its buffer is the journal's
+   * until then. A rejection is final: what reached the disk is unknown, so nothing is retried.
+   */
+  append(batch: Buffer, position: number): Promise<void>;
+  /** A checkpoint covers everything through this position. */
+  trimThrough(position: number): Promise<void>;
+  close(): Promise<void>;
+}
+
+/**
+ * Immutable byte strings, packed into segment files that all streams share. A blob becomes durable with
+ * the next checkpoint; until then the journal can rebuild it. Ids are above 0, and survive compaction.
+ */
+export interface Blobs {
+  /** Takes the buffer for good, and writes it in the background. It can be read at once. */
+  put(bytes: Buffer): number;
+  /** Its space comes back once no durable checkpoint needs it. */
+  release(id: number): void;
+  /** The whole blob, which the caller must not change. Throws a `DamageError` on a bad checksum. */
+  read(id: number): Buffer;
+  /** As `read`, without blocking. Rejects if it is damaged or has been released. */
+  load(id: number): Promise<Buffer>;
+  /** A range, unchecked: for callers with checksums of their own. Throws a `DamageError` if it is missing. */
+  readPart(id: number, start: number, end: number): Buffer;
+  /** The file that holds it, for damage reports. */
+  fileOf(id: number): string;
+  /** Bytes put and not yet written, for backpressure. */
+  readonly unwrittenBytes: number;
+}
+
+export interface Store {
+  readonly journal: Journal;
+  readonly blobs: Blobs;
+  /** The checkpoint found on opening: position 0 and no state in a new store. */
+  readonly recovered: { position: number; state: Buffer | undefined };
+  /** False while the disk is nearly full. Publishes are then refused, and the rest lives on a reserve. */
+  readonly hasRoom: boolean;
+  /** Whether a checkpoint would give back much space, or is needed to make room. */
+  readonly wantsCheckpoint: boolean;
+  /**
+   * Saves the state, with the blobs that are live at this call, as of one journal position. Nothing
+   * replaces the last checkpoint before `durable` resolves. One runs at a time. Resolves false if the
+   * disk had no room for it, which leaves the last one in force; a rejection is final.
+   */
+  checkpoint(position: number, state: Buffer, durable: Promise<void>): Promise<boolean>;
+  close(): Promise<void>;
+}

@@ -1,0 +1,43 @@
+const UNIT_MS = new Map([
+  ['ns', 1e-6],
+  ['us', 1e-3],
+  ['µs', 1e-3],
+  ['ms', 1],
+  ['s', 1e3],
+  ['m', 6e4],
+  ['h', 3.6e6],
+  ['d', 8.64e7],
+]);
+const DURATION_PART = /(\d+(?:\.\d+)?|\.\d+)(ns|us|µs|ms|s|m|h|d)/y;
+const RFC_3339 = /^(\d{4})-(\d\d)-(\d\d)T(\d\d):(\d\d):(\d\d)(?:\.(\d+))?(Z|[+-]\d\d:\d\d)$/i;
+
+/** Reads `250ms`, `1h30m` or `30d`. Undefined for anything else, such as a number with no unit. */
+export function parseDurationMs(text: string): number | undefined {
+  let totalMs = 0;
+  DURATION_PART.lastIndex = 0;
+  do {
+    const part = DURATION_PART.exec(text);
+    if (!part) return undefined;
+    totalMs += Number(part[1]) * (UNIT_MS.get(part[2]) as number);
+  } while (DURATION_PART.lastIndex < text.length);
+  return Number.isFinite(totalMs) ? totalMs : undefined;
+}
+
+/** Reads an RFC 3339 time with a zone, as microseconds since 1970. */
+export function parseTimeMicros(text: string): number | undefined {
+  const parts = RFC_3339.exec(text);
+  if (!parts) return undefined;
+  const [, year, month, day, hour, minute, second, fraction = '', zone] = parts;
+  const local = `${year}-${month}-${day}T${hour}:${minute}:${second}`;
+  const wholeMs = Date.parse(`${local}${zone.toUpperCase()}`);
+  // Date.parse rolls February 30 over into March.
+  if (Number.isNaN(wholeMs) || !new Date(`${local}Z`).toISOString().startsWith(local)) return undefined;
+  return wholeMs * 1000 + Number(fraction.padEnd(6, '0').slice(0, 6));
+}
+
+export function formatTimeMicros(timeMicros: number): string {
+  const wholeMs = Math.floor(timeMicros / 1000);
+  const micros = Math.min(Math.max(Math.floor(timeMicros - wholeMs * 1000), 0), 999);
+  const text = new Date(wholeMs).toISOString().slice(0, -1) + String(micros).padStart(3, '0');
+  return `${text.replace(/\.?0*$/, '')}Z`;
+}

@@ -1,0 +1,89 @@
+import type { Clock } from './clock.ts';
+import { Heap } from './heap.ts';
+
+/** `setTimeout` fires at once past 24.8 days, and a long sleep would miss a step of the wall clock. */
+const LONGEST_SLEEP_MS = 10_000;
+
+/** A reusable deadline. Set it through the queue that made it. */
+export class Timer {
+  heapIndex = -1;
+  dueMs = Number.POSITIVE_INFINITY;
+  order = 0;
+  readonly callback: () => void;
+
+  constructor(callback: () => void) {
+    this.callback = callback;
+  }
+}
+
+/** Drives any number of deadlines, however far off, from one clock timer. */
+export class TimerQueue {
+  readonly nowMs: () => number;
+  readonly #clock: Clock;
+  readonly #timers = new Heap<Timer>((left, right) =>
+    left.dueMs === right.dueMs ? left.order < right.order : left.dueMs < right.dueMs,
+  );
+  #nextOrder = 0;
+  #wakeMs = Number.POSITIVE_INFINITY;
+  #cancelWake: (() => void) | undefined;
+  #isStopped = false;
+
+  /** Deadlines are on the scale of `nowMs`, which is the monotonic clock unless given. */
+  constructor(clock: Clock, nowMs: () => number = () => clock.monotonicMs()) {
+    this.#clock = clock;
+    this.nowMs = nowMs;
+  }
+
+  /** Moves the timer to this deadline. Infinity cancels it. */
+  set(timer: Timer, dueMs: number): void {
+    this.cancel(timer);
+    if (dueMs === Number.POSITIVE_INFINITY) return;
+    timer.dueMs = dueMs;
+    timer.order = this.#nextOrder++;
+    this.#timers.push(timer);
+    if (dueMs < this.#wakeMs) this.#sleepUntil(dueMs);
+  }
+
+  setAfter(timer: Timer, delayMs: number): void {
+    this.set(timer, this.nowMs() + delayMs);
+  }
+
+  /** Only ever brings the deadline forward: cheap enough to call for every message. */
+  setNoLaterThan(timer: Timer, dueMs: number): void {
+    if (dueMs < timer.dueMs) this.set(timer, dueMs);
+  }
+
+  cancel(timer: Timer): void {
+    if (timer.heapIndex >= 0) this.#timers.remove(timer);
+    timer.dueMs = Number.POSITIVE_INFINITY;
+  }
+
+  /** Nothing fires after this, and no handle stays open. */
+  stop(): void {
+    this.#isStopped = true;
+    this.#cancelWake?.();
+  }
+
+  #sleepUntil(dueMs: number): void {
+    if (this.#isStopped) return;
+    this.#cancelWake?.();
+    this.#wakeMs = dueMs;
+    const delayMs = Math.min(Math.max(Math.ceil(dueMs - this.nowMs()), 1), LONGEST_SLEEP_MS);
+    this.#cancelWake = this.#clock.after(delayMs, () => this.#fireDue());
+  }
+
+  #fireDue(): void {
+    const nowMs = this.nowMs();
+    // A timer set during this round waits for the next, so one that resets itself cannot spin.
+    const lastOrder = this.#nextOrder;
+    this.#wakeMs = Number.NEGATIVE_INFINITY;
+    for (let timer = this.#timers.peek(); timer && !this.#isStopped; timer = this.#timers.peek()) {
+      if (timer.dueMs > nowMs || timer.order >= lastOrder) break;
+      this.cancel(timer);
+      timer.callback();
+    }
+    this.#wakeMs = Number.POSITIVE_INFINITY;
+    const next = this.#timers.peek();
+    if (next) this.#sleepUntil(next.dueMs);
+  }
+}
