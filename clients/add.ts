@@ -1,0 +1,101 @@
+import type { PubAck } from '@nats-io/jetstream';
+import { headers, type MsgHdrs, RequestError } from '@nats-io/nats-core';
+import { type Duration, toMs } from './duration.ts';
+import { AddManyError, asError } from './errors.ts';
+import { type Job, leases } from './job.ts';
+import { refuseUnknownOptions } from './options.ts';
+import { parseReply, type QueueLink, requireGodwit } from './queue-link.ts';
+
+export interface AddOptions {
+  /** A second job with this id, within the queue's `dedupWindow`, is not stored. */
+  id?: string;
+  /** How long to hold the job back, or until when. */
+  delay?: Duration | Date;
+  /** 0 to 9, and higher goes first; default 4. */
+  priority?: number;
+  /** Jobs of one group run one at a time, in order. */
+  group?: string;
+  /** More headers, for selectors to match. */
+  headers?: Record<string, string>;
+  /** Acks this job, which is being worked on, in the same atomic step: both happen or neither. */
+  ack?: Job;
+}
+
+export interface Added {
+  sequence: number;
+  /** True when the id was known, and `sequence` is that of the earlier job. */
+  duplicate: boolean;
+}
+
+/** A checked job, ready to be sent. */
+export interface Outgoing {
+  subject: string;
+  body: string;
+  headers: MsgHdrs;
+  ack: Job | undefined;
+}
+
+export const PLACEMENT_OPTIONS = ['delay', 'priority', 'group', 'headers'];
+const ADD_MANY_WINDOW = 256;
+
+export function prepare(link: QueueLink, body: string, options: AddOptions): Outgoing {
+  refuseUnknownOptions(options, ['id', ...PLACEMENT_OPTIONS, 'ack']);
+  const { subject } = link;
+  if (!subject)
+    throw new Error(`The queue '${link.name}' reads more than one subject: publish to its stream instead`);
+  const { id, delay, priority, group, ack } = options;
+  const extra = Object.entries(options.headers ?? {});
+  requireGodwit(link, [
+    ...(['delay', 'priority', 'group', 'ack'] as const).filter((option) => options[option] !== undefined),
+    ...extra.map(([name]) => name).filter((name) => /^godwit-/i.test(name)),
+  ]);
+
+  const result = headers();
+  for (const [name, value] of extra) result.set(name, value);
+  if (id !== undefined) result.set('Nats-Msg-Id', exactHeaderValue('id', id));
+  if (delay instanceof Date) result.set('Godwit-Deliver-At', delay.toISOString());
+  else if (delay !== undefined) result.set('Godwit-Delay', `${toMs('delay', delay)}ms`);
+  if (priority !== undefined) result.set('Godwit-Priority', String(priority));
+  if (group !== undefined) result.set('Godwit-Group', exactHeaderValue('group', group));
+  return { subject, body, headers: result, ack };
+}
+
+/** Header values are trimmed on the way, which would make two different ids one. */
+function exactHeaderValue(option: string, value: string): string {
+  if (typeof value === 'string' && value !== '' && value === value.trim()) return value;
+  throw new TypeError(`${option} must be text that is not empty and has no space at either end`);
+}
+
+export async function send(link: QueueLink, outgoing: Outgoing): Promise<Added> {
+  if (!outgoing.ack) return publish(link, outgoing);
+  const lease = leases.get(outgoing.ack);
+  if (!lease) throw new TypeError('ack takes the job that the handler was given');
+  return lease.settleBy((ackSubject) => {
+    outgoing.headers.set('Godwit-Ack', ackSubject);
+    return publish(link, outgoing);
+  });
+}
+
+/** Keeps a window of publishes in flight, and sends no further window after a failure. */
+export async function sendMany(link: QueueLink, jobs: Outgoing[]): Promise<Added[]> {
+  const results: (Added | Error)[] = [];
+  while (results.length < jobs.length) {
+    const window = jobs.slice(results.length, results.length + ADD_MANY_WINDOW);
+    const outcomes = await Promise.all(window.map((job) => send(link, job).catch(asError)));
+    results.push(...outcomes);
+    if (outcomes.some((outcome) => outcome instanceof Error)) throw new AddManyError(results, jobs.length);
+  }
+  return results as Added[];
+}
+
+async function publish(link: QueueLink, { subject, body, headers }: Outgoing): Promise<Added> {
+  const options = { timeout: link.timeoutMs, headers: headers.keys().length > 0 ? headers : undefined };
+  const reply = await link.connection.request(subject, body, options).catch((cause) => {
+    if (!(cause instanceof RequestError && cause.isNoResponders())) throw cause;
+    throw new Error(`No stream takes '${subject}': the queue '${link.name}' may have been deleted`, {
+      cause,
+    });
+  });
+  const { seq, duplicate = false } = parseReply<PubAck>(reply);
+  return { sequence: seq, duplicate };
+}

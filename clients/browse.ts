@@ -1,0 +1,95 @@
+import { headers, type MsgHdrs, MsgHdrsImpl } from '@nats-io/nats-core';
+import { type Duration, toMs } from './duration.ts';
+import { positiveInteger, refuseUnknownOptions } from './options.ts';
+import { operate, type QueueLink } from './queue-link.ts';
+
+export type JobState = 'delayed' | 'blocked' | 'ready' | 'in_flight' | 'retrying' | 'dead';
+
+export interface BrowseOptions {
+  state?: JobState;
+  selector?: string;
+  /** Start past this sequence. */
+  after?: number;
+  /** Stop after this many jobs. */
+  limit?: number;
+  /** Skip jobs that were browsed under this name, and mark those returned. */
+  mark?: string;
+  markTtl?: Duration;
+}
+
+export interface BrowsedJob<Data> {
+  /** Undefined when the body is not JSON or fails the schema, as a dead job's may. */
+  data: Data | undefined;
+  bytes: Uint8Array;
+  sequence: number;
+  subject: string;
+  time: Date;
+  headers: MsgHdrs;
+  state: JobState;
+  attempts: number;
+  priority: number;
+  group: string | undefined;
+  due: Date | undefined;
+  reason: string | undefined;
+}
+
+interface Page {
+  next?: number;
+  messages?: {
+    seq: number;
+    subject: string;
+    time: string;
+    hdrs?: string;
+    data?: string;
+    state: JobState;
+    deliveries?: number;
+    priority: number;
+    group?: string;
+    due?: string;
+    reason?: string;
+  }[];
+}
+
+const PAGE_SIZE = 100;
+
+const fromBase64 = (text: string): Uint8Array =>
+  Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+
+export async function* browse<Data>(
+  link: QueueLink,
+  decode: (bytes: Uint8Array) => Data | undefined,
+  options: BrowseOptions,
+): AsyncGenerator<BrowsedJob<Data>> {
+  refuseUnknownOptions(options, ['state', 'selector', 'after', 'limit', 'mark', 'markTtl']);
+  const { state, selector, mark, markTtl, limit } = options;
+  const query = {
+    state,
+    selector,
+    mark,
+    mark_ttl: markTtl === undefined ? undefined : toMs('markTtl', markTtl) * 1e6,
+  };
+  let left = limit === undefined ? Infinity : positiveInteger('limit', limit);
+  let { after } = options;
+  do {
+    const page = await operate<Page>(link, 'BROWSE', { ...query, after, limit: Math.min(left, PAGE_SIZE) });
+    for (const message of page.messages ?? []) {
+      const bytes = fromBase64(message.data ?? '');
+      left--;
+      yield {
+        data: decode(bytes),
+        bytes,
+        sequence: message.seq,
+        subject: message.subject,
+        time: new Date(message.time),
+        headers: message.hdrs ? MsgHdrsImpl.decode(fromBase64(message.hdrs)) : headers(),
+        state: message.state,
+        attempts: message.deliveries ?? 0,
+        priority: message.priority,
+        group: message.group,
+        due: message.due ? new Date(message.due) : undefined,
+        reason: message.reason,
+      };
+    }
+    after = page.next;
+  } while (after && left > 0);
+}

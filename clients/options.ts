@@ -1,0 +1,11 @@
+/** Types do not protect JavaScript callers, and a misspelt `delay` would run the job at once. */
+export function refuseUnknownOptions(options: object, known: readonly string[]): void {
+  const unknown = Object.keys(options).find((key) => !known.includes(key));
+  if (unknown !== undefined)
+    throw new TypeError(`Unknown option '${unknown}'; the options are ${known.join(', ')}`);
+}
+
+export function positiveInteger(option: string, value: number): number {
+  if (Number.isSafeInteger(value) && value > 0) return value;
+  throw new RangeError(`${option} must be a whole number above 0, not ${value}`);
+}

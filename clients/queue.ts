@@ -1,0 +1,138 @@
+import type { NatsConnection } from '@nats-io/nats-core';
+import { type Added, type AddOptions, prepare, send, sendMany } from './add.ts';
+import { type BrowsedJob, type BrowseOptions, browse, type JobState } from './browse.ts';
+import { type CallOptions, call } from './call.ts';
+import { Codec } from './codec.ts';
+import { declareQueue, type QueueOptions } from './declare-queue.ts';
+import { positiveInteger, refuseUnknownOptions } from './options.ts';
+import { operate, type QueueLink } from './queue-link.ts';
+import { type Handler, QueueWorker, type Worker, type WorkOptions } from './worker.ts';
+
+export interface QueueStats {
+  delayed: number;
+  blocked: number;
+  ready: number;
+  inFlight: number;
+  retrying: number;
+  dead: number;
+  oldestReadyAgeMs: number;
+}
+
+export type Cancellation = { cancelled: true } | { cancelled: false; reason: 'delivered' | 'not_found' };
+
+/** Which jobs to act on; all of them when empty. */
+export interface Selection {
+  sequences?: number[];
+  selector?: string;
+  limit?: number;
+}
+
+export interface RedriveOptions extends Selection {
+  /** Default `dead`. */
+  state?: 'dead' | 'delayed' | 'retrying';
+}
+
+export interface Queue<Data = unknown, Result = unknown> {
+  readonly name: string;
+  readonly stream: string;
+  /** Resolves once the job is stored. After a timeout it may or may not be: add it again with the same `id`. */
+  add(data: Data, options?: AddOptions): Promise<Added>;
+  /** Adds in order, without waiting for each. Not atomic: an `AddManyError` says how far it got. */
+  addMany(jobs: Iterable<{ data: Data } & AddOptions>): Promise<Added[]>;
+  /** Adds a job and waits for what its handler returns. */
+  call(data: Data, options?: CallOptions): Promise<Result>;
+  work(handler: Handler<Data, Result>, options?: WorkOptions<Data>): Worker;
+  /** Removes a job that no worker was ever handed, by its sequence or its id. */
+  cancel(job: number | string): Promise<Cancellation>;
+  stats(): Promise<QueueStats>;
+  /** Unsettled jobs by sequence. Changes nothing. */
+  browse(options?: BrowseOptions): AsyncIterable<BrowsedJob<Data>>;
+  /** Makes dead, delayed or retrying jobs ready, and returns how many. */
+  redrive(options?: RedriveOptions): Promise<number>;
+  /** Drops dead jobs, and returns how many. */
+  discard(options?: Selection): Promise<number>;
+}
+
+/** Opens a durable queue, creating it if need be. Every producer and worker may call this. */
+export async function openQueue<Data = unknown, Result = unknown>(
+  connection: NatsConnection,
+  name: string,
+  options: QueueOptions = {},
+): Promise<Queue<Data, Result>> {
+  const codec = await Codec.create<Data>(options.schema);
+  const link = await declareQueue(connection, name, options);
+  const decodeIfValid = (bytes: Uint8Array): Data | undefined => {
+    try {
+      return codec.decode(bytes);
+    } catch {
+      return undefined;
+    }
+  };
+  return {
+    name,
+    stream: link.stream,
+    add: async (data, options = {}) => send(link, prepare(link, codec.encode(data), options)),
+    addMany: async (jobs) =>
+      sendMany(
+        link,
+        [...jobs].map(({ data, ...options }) => prepare(link, codec.encode(data), options)),
+      ),
+    call: async (data, options = {}) => call(link, codec.encode(data), options),
+    work: (handler, options = {}) => new QueueWorker(link, codec, handler, options),
+    cancel: (job) => cancel(link, job),
+    stats: () => stats(link),
+    browse: (options = {}) => browse(link, decodeIfValid, options),
+    redrive: (options = {}) => actOnSelection(link, 'REDRIVE', options),
+    discard: (options = {}) => actOnSelection(link, 'DISCARD', options),
+  };
+}
+
+async function cancel(link: QueueLink, job: number | string): Promise<Cancellation> {
+  const reply = await operate<Cancellation>(
+    link,
+    'CANCEL',
+    typeof job === 'number' ? { seq: job } : { msg_id: job },
+  );
+  return reply.cancelled ? { cancelled: true } : { cancelled: false, reason: reply.reason };
+}
+
+async function stats(link: QueueLink): Promise<QueueStats> {
+  const reply = await operate<Record<JobState | 'oldest_ready_age', number>>(link, 'STATS', {});
+  const { delayed, blocked, ready, in_flight, retrying, dead, oldest_ready_age = 0 } = reply;
+  return {
+    delayed,
+    blocked,
+    ready,
+    inFlight: in_flight,
+    retrying,
+    dead,
+    oldestReadyAgeMs: oldest_ready_age / 1e6,
+  };
+}
+
+/** The server does a bounded amount per request, and says where to go on. */
+async function actOnSelection(
+  link: QueueLink,
+  operation: 'REDRIVE' | 'DISCARD',
+  options: RedriveOptions,
+): Promise<number> {
+  refuseUnknownOptions(options, [
+    'sequences',
+    'selector',
+    'limit',
+    ...(operation === 'REDRIVE' ? ['state'] : []),
+  ]);
+  const { sequences, selector, state, limit } = options;
+  if (limit !== undefined) positiveInteger('limit', limit);
+  // An empty list selects nothing; it must never be taken for "everything".
+  if (sequences?.length === 0) return 0;
+  let total = 0;
+  let after: number | undefined;
+  do {
+    const body = { seqs: sequences, selector, state, after, limit: limit && limit - total };
+    const { count, next } = await operate<{ count: number; next?: number }>(link, operation, body);
+    total += count;
+    after = next;
+  } while (after && total !== limit);
+  return total;
+}
