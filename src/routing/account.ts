@@ -1,0 +1,177 @@
+import type { Message } from '../protocol/message.ts';
+import { type Random, randomUint32 } from '../support/random.ts';
+import {
+  Audience,
+  deliverAcrossGroups,
+  deliverToGroup,
+  type Member,
+  type RoutedSubscription,
+} from './audience.ts';
+import { InterestWatchers } from './interest-watchers.ts';
+import { MatchCache } from './match-cache.ts';
+import type { Origin, SubjectSpace, Subscription } from './subject-space.ts';
+import { MatchStack, SubjectTrie } from './subject-trie.ts';
+
+export type SubscriptionObserver = (subscription: Subscription, isAdded: boolean) => void;
+
+export interface AccountStatistics {
+  num_subscriptions: number;
+  num_cache: number;
+  num_inserts: number;
+  num_removes: number;
+}
+
+/** Most subjects that are asked about fit, which spares a buffer for each question. */
+const subjectScratch = Buffer.allocUnsafeSlow(1024);
+
+/** One isolated space of subjects, and who subscribes to them. */
+export class Account implements SubjectSpace {
+  readonly name: string;
+  generation = 0;
+  readonly #trie: SubjectTrie<Audience>;
+  readonly #cache: MatchCache<Audience>;
+  readonly #matches = new MatchStack<Audience>();
+  readonly #members = new Map<Subscription, Member>();
+  readonly #watchers = new InterestWatchers();
+  readonly #observers = new Set<SubscriptionObserver>();
+  /** Those that left during a delivery, whose lists must not shift under it. */
+  readonly #leaving: Member[] = [];
+  #insertCount = 0;
+
+  constructor(name: string, random: Random) {
+    this.name = name;
+    this.#trie = new SubjectTrie(randomUint32(random));
+    this.#cache = new MatchCache(this.#trie);
+  }
+
+  subscribe(subscription: RoutedSubscription): void {
+    if (this.#members.has(subscription)) return;
+    const filter = subscription.subjectBytes?.() ?? Buffer.from(subscription.subject);
+    const node = this.#trie.nodeOf(filter);
+    if (!node.value) {
+      node.value = new Audience(node);
+      this.#cache.outdate(filter);
+    }
+    this.#members.set(subscription, node.value.add(subscription));
+    this.#insertCount++;
+    this.#announce(subscription, true);
+  }
+
+  unsubscribe(subscription: Subscription): void {
+    const member = this.#members.get(subscription);
+    if (!member) return;
+    this.#members.delete(subscription);
+    member.isActive = false;
+    if (this.#matches.top > 0) this.#leaving.push(member);
+    else this.#remove(member);
+    this.#announce(subscription, false);
+  }
+
+  publish(message: Message, origin: Origin): Subscription | undefined {
+    const matches = this.#matches;
+    const base = matches.top;
+    this.#cache.match(message.bytes, message.routeStart, message.routeEnd, matches);
+    try {
+      return this.#deliver(base, matches.top, message, origin);
+    } finally {
+      this.#popMatches(base);
+    }
+  }
+
+  hasInterest(subject: string, queue?: string): boolean {
+    return this.someSubscriber(subject, (subscription) =>
+      subscription.reaches
+        ? subscription.reaches(subject, queue)
+        : queue === undefined || subscription.queue === queue,
+    );
+  }
+
+  isCongested(subject: string): boolean {
+    return this.someSubscriber(subject, (subscription) => subscription.isCongested?.(subject) === true);
+  }
+
+  /** Whether any subscription that matches the subject passes the test. */
+  someSubscriber(subject: string, test: (subscription: RoutedSubscription) => boolean): boolean {
+    const fits = subject.length * 3 <= subjectScratch.length;
+    const bytes = fits ? subjectScratch : Buffer.from(subject);
+    const matches = this.#matches;
+    const base = matches.top;
+    this.#cache.match(bytes, 0, fits ? bytes.write(subject) : bytes.length, matches);
+    try {
+      for (let at = base; at < matches.top; at++) if (matches.values[at].some(test)) return true;
+      return false;
+    } finally {
+      this.#popMatches(base);
+    }
+  }
+
+  watchInterest(subject: string, listener: () => void): () => void {
+    return this.#watchers.watch(subject, listener);
+  }
+
+  /** Says that interest under this filter may have changed, here or behind a forwarding subscription. */
+  interestChanged(filter: string): void {
+    this.generation++;
+    this.#watchers.notify(filter);
+  }
+
+  /** Calls back for every subscription that comes or goes from now on. Returns a function that cancels. */
+  observe(observer: SubscriptionObserver): () => void {
+    this.#observers.add(observer);
+    return () => this.#observers.delete(observer);
+  }
+
+  subscriptions(): Iterable<Subscription> {
+    return this.#members.keys();
+  }
+
+  statistics(): AccountStatistics {
+    return {
+      num_subscriptions: this.#members.size,
+      num_cache: this.#cache.size,
+      num_inserts: this.#insertCount,
+      num_removes: this.#insertCount - this.#members.size,
+    };
+  }
+
+  #deliver(base: number, top: number, message: Message, origin: Origin): Subscription | undefined {
+    const audiences = this.#matches.values;
+    let taker: Subscription | undefined;
+    let grouped: Audience | undefined;
+    let spansGroups = false;
+    for (let at = base; at < top; at++) {
+      const audience = audiences[at];
+      const plain = audience.plain;
+      for (let index = 0, count = plain.length; index < count; index++) {
+        const member = plain[index];
+        if (member.isActive && member.subscription.deliver(message, origin)) taker = member.subscription;
+      }
+      if (audience.groups === undefined) continue;
+      spansGroups = grouped !== undefined;
+      grouped = audience;
+    }
+    if (spansGroups) return deliverAcrossGroups(audiences.slice(base, top), message, origin) ?? taker;
+    const groups = grouped?.groups;
+    if (groups === undefined) return taker;
+    for (let index = 0, count = groups.length; index < count; index++) {
+      taker = deliverToGroup(groups[index], message, origin) ?? taker;
+    }
+    return taker;
+  }
+
+  #popMatches(base: number): void {
+    this.#matches.top = base;
+    if (base > 0) return;
+    while (this.#leaving.length > 0) this.#remove(this.#leaving.pop() as Member);
+  }
+
+  #remove(member: Member): void {
+    member.audience.remove(member);
+    if (member.audience.isEmpty) this.#trie.clear(member.audience.node);
+  }
+
+  #announce(subscription: Subscription, isAdded: boolean): void {
+    this.interestChanged(subscription.subject);
+    for (const observer of this.#observers) observer(subscription, isAdded);
+  }
+}

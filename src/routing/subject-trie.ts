@@ -1,0 +1,183 @@
+import { hashBytes } from '../support/bytes.ts';
+
+const DOT = 46;
+const STAR = 42;
+const GREATER = 62;
+const FEWEST_BUCKETS = 16;
+
+export class TrieNode<Value> {
+  value: Value | undefined = undefined;
+  anyToken: TrieNode<Value> | undefined = undefined;
+  anyRest: TrieNode<Value> | undefined = undefined;
+  literalCount = 0;
+  nextInBucket: TrieNode<Value> | undefined = undefined;
+  readonly parent: TrieNode<Value> | undefined;
+  /** One character per byte. */
+  readonly token: string;
+  /** Of the whole path, so it also seeds the hashes of the children. */
+  readonly hash: number;
+
+  constructor(parent: TrieNode<Value> | undefined, token: string, hash: number) {
+    this.parent = parent;
+    this.token = token;
+    this.hash = hash;
+  }
+}
+
+/** Matches are stacked, so that one can be made while an earlier one is still being delivered. */
+export class MatchStack<Value> {
+  readonly values: Value[] = [];
+  top = 0;
+
+  push(value: Value): void {
+    this.values[this.top++] = value;
+  }
+}
+
+export function hasEmptyToken(bytes: Buffer, start: number, end: number): boolean {
+  let previous = DOT;
+  for (let at = start; at < end; at++) {
+    const byte = bytes[at];
+    if (byte === DOT && previous === DOT) return true;
+    previous = byte;
+  }
+  return previous === DOT;
+}
+
+function endOfToken(bytes: Buffer, start: number, end: number): number {
+  let at = start;
+  while (at < end && bytes[at] !== DOT) at++;
+  return at;
+}
+
+/**
+ * Filters by token, matched against bytes without making a string. The literal children of all nodes
+ * share one hash table: a node then costs one small object, where a `Map` each would cost five times that.
+ */
+export class SubjectTrie<Value> {
+  readonly #root: TrieNode<Value>;
+  #buckets: (TrieNode<Value> | undefined)[] = new Array(FEWEST_BUCKETS).fill(undefined);
+  #literalCount = 0;
+
+  constructor(seed: number) {
+    this.#root = new TrieNode<Value>(undefined, '', seed | 0);
+  }
+
+  /** The node of a filter, made if it is missing. */
+  nodeOf(filter: Buffer): TrieNode<Value> {
+    let node = this.#root;
+    for (let start = 0; start <= filter.length; ) {
+      const end = endOfToken(filter, start, filter.length);
+      const hash = hashBytes(filter, start, end, node.hash);
+      const symbol = end - start === 1 ? filter[start] : 0;
+      if (symbol === STAR) node = node.anyToken ??= new TrieNode(node, '*', hash);
+      else if (symbol === GREATER) node = node.anyRest ??= new TrieNode(node, '>', hash);
+      else {
+        node =
+          this.#findLiteral(node, hash, filter, start, end) ??
+          this.#addLiteral(node, hash, filter.toString('latin1', start, end));
+      }
+      start = end + 1;
+    }
+    return node;
+  }
+
+  /** Drops a node's value, and with it every node that then leads nowhere. */
+  clear(cleared: TrieNode<Value>): void {
+    cleared.value = undefined;
+    for (let node = cleared; node.parent; node = node.parent) {
+      if (node.value !== undefined || node.literalCount > 0 || node.anyToken || node.anyRest) return;
+      if (node.parent.anyToken === node) node.parent.anyToken = undefined;
+      else if (node.parent.anyRest === node) node.parent.anyRest = undefined;
+      else this.#removeLiteral(node.parent, node);
+    }
+  }
+
+  /** Pushes the value of every filter that matches. A subject with an empty token matches none. */
+  match(bytes: Buffer, start: number, end: number, matches: MatchStack<Value>): void {
+    this.#walk(this.#root, bytes, start, end, matches);
+  }
+
+  #walk(from: TrieNode<Value>, bytes: Buffer, first: number, end: number, matches: MatchStack<Value>): void {
+    let node = from;
+    for (let start = first; ; ) {
+      const rest = node.anyRest?.value;
+      if (rest !== undefined && !hasEmptyToken(bytes, start, end)) matches.push(rest);
+      const anyToken = node.anyToken;
+      if (anyToken === undefined && node.literalCount === 0) return;
+      const tokenEnd = endOfToken(bytes, start, end);
+      if (tokenEnd === start) return;
+      const literal =
+        node.literalCount === 0
+          ? undefined
+          : this.#findLiteral(node, hashBytes(bytes, start, tokenEnd, node.hash), bytes, start, tokenEnd);
+      if (tokenEnd === end) {
+        if (literal?.value !== undefined) matches.push(literal.value);
+        if (anyToken?.value !== undefined) matches.push(anyToken.value);
+        return;
+      }
+      start = tokenEnd + 1;
+      if (literal !== undefined && anyToken !== undefined) this.#walk(anyToken, bytes, start, end, matches);
+      const next = literal ?? anyToken;
+      if (next === undefined) return;
+      node = next;
+    }
+  }
+
+  #findLiteral(
+    parent: TrieNode<Value>,
+    hash: number,
+    bytes: Buffer,
+    start: number,
+    end: number,
+  ): TrieNode<Value> | undefined {
+    let node = this.#buckets[hash & (this.#buckets.length - 1)];
+    for (; node !== undefined; node = node.nextInBucket) {
+      const token = node.token;
+      if (node.hash !== hash || node.parent !== parent || token.length !== end - start) continue;
+      let at = start;
+      while (at < end && bytes[at] === token.charCodeAt(at - start)) at++;
+      if (at === end) return node;
+    }
+    return undefined;
+  }
+
+  #addLiteral(parent: TrieNode<Value>, hash: number, token: string): TrieNode<Value> {
+    const node = new TrieNode(parent, token, hash);
+    parent.literalCount++;
+    if (++this.#literalCount * 2 > this.#buckets.length) this.#resize(this.#buckets.length * 2);
+    this.#link(node);
+    return node;
+  }
+
+  #removeLiteral(parent: TrieNode<Value>, node: TrieNode<Value>): void {
+    const index = node.hash & (this.#buckets.length - 1);
+    let previous = this.#buckets[index] as TrieNode<Value>;
+    if (previous === node) this.#buckets[index] = node.nextInBucket;
+    else {
+      while (previous.nextInBucket !== node) previous = previous.nextInBucket as TrieNode<Value>;
+      previous.nextInBucket = node.nextInBucket;
+    }
+    parent.literalCount--;
+    const size = this.#buckets.length;
+    if (--this.#literalCount * 16 < size && size > FEWEST_BUCKETS) this.#resize(size / 2);
+  }
+
+  #link(node: TrieNode<Value>): void {
+    const index = node.hash & (this.#buckets.length - 1);
+    node.nextInBucket = this.#buckets[index];
+    this.#buckets[index] = node;
+  }
+
+  #resize(size: number): void {
+    const old = this.#buckets;
+    this.#buckets = new Array(size).fill(undefined);
+    for (let node of old) {
+      while (node !== undefined) {
+        const next = node.nextInBucket;
+        this.#link(node);
+        node = next;
+      }
+    }
+  }
+}
