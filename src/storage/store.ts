@@ -19,6 +19,8 @@ export interface Journal {
   append(batch: Buffer, position: number): Promise<void>;
   /** A checkpoint covers everything through this position. */
   trimThrough(position: number): Promise<void>;
+  /** Whether it has grown enough to ask for a checkpoint. The store passes this on. */
+  readonly wantsCheckpoint?: boolean;
   close(): Promise<void>;
 }
 

@@ -1,0 +1,96 @@
+import fs from 'node:fs';
+import { mkdir, open, readdir, rename, rm, statfs } from 'node:fs/promises';
+import { promisify } from 'node:util';
+import { lockDirectory } from './directory-lock.ts';
+import { type Disk, type DiskFile, hasCode, type WriteMode } from './disk.ts';
+
+const { O_CREAT, O_DSYNC, O_RDONLY, O_RDWR, O_TRUNC } = fs.constants;
+const openDescriptor = promisify(fs.open);
+const read = promisify(fs.read);
+const truncate = promisify(fs.ftruncate);
+const syncData = promisify(fs.fdatasync);
+
+/** Elsewhere O_DSYNC is missing, or stops at the drive's cache, and a sync has to follow the write. */
+const CAN_WRITE_THROUGH = process.platform === 'linux';
+
+function flagsOf(mode: WriteMode | 'read'): number {
+  if (mode === 'read') return O_RDONLY;
+  return mode === 'durable' && CAN_WRITE_THROUGH ? O_RDWR | O_DSYNC : O_RDWR;
+}
+
+function withoutFirstBytes(buffers: Buffer[], count: number): Buffer[] {
+  const rest: Buffer[] = [];
+  let skipped = 0;
+  for (const buffer of buffers) {
+    if (skipped + buffer.length > count) rest.push(buffer.subarray(Math.max(count - skipped, 0)));
+    skipped += buffer.length;
+  }
+  return rest;
+}
+
+function writeAll(descriptor: number, buffers: Buffer[], offset: number): Promise<void> {
+  return new Promise((resolve, reject) => {
+    fs.writev(descriptor, buffers, offset, (error, count) => {
+      if (error) return reject(error);
+      const rest = withoutFirstBytes(buffers, count);
+      resolve(rest.length > 0 ? writeAll(descriptor, rest, offset + count) : undefined);
+    });
+  });
+}
+
+function fileOf(descriptor: number, mode: WriteMode | 'read'): DiskFile {
+  return {
+    write:
+      mode === 'durable' && !CAN_WRITE_THROUGH
+        ? (buffers, offset) => writeAll(descriptor, buffers, offset).then(() => syncData(descriptor))
+        : (buffers, offset) => writeAll(descriptor, buffers, offset),
+    async read(target, offset) {
+      let filled = 0;
+      for (let count = -1; count !== 0 && filled < target.length; filled += count) {
+        count = (await read(descriptor, target, filled, target.length - filled, offset + filled)).bytesRead;
+      }
+      return filled;
+    },
+    readNow(target, offset) {
+      let filled = 0;
+      for (let count = -1; count !== 0 && filled < target.length; filled += count) {
+        count = fs.readSync(descriptor, target, filled, target.length - filled, offset + filled);
+      }
+      return filled;
+    },
+    sizeBytes: () => fs.fstatSync(descriptor).size,
+    truncate: (sizeBytes) => truncate(descriptor, sizeBytes),
+    sync: () => syncData(descriptor),
+    close: () => fs.closeSync(descriptor),
+  };
+}
+
+export const fileDisk: Disk = {
+  open: (path, mode) => fileOf(fs.openSync(path, flagsOf(mode)), mode),
+  create: async (path, mode) =>
+    fileOf(await openDescriptor(path, flagsOf(mode) | O_CREAT | O_TRUNC, 0o640), mode),
+  rename,
+  remove: (path) => rm(path, { force: true }),
+  async list(directory) {
+    try {
+      return await readdir(directory);
+    } catch (error) {
+      if (hasCode(error, 'ENOENT', 'ENOTDIR')) return [];
+      throw error;
+    }
+  },
+  makeDirectory: (directory) => mkdir(directory, { recursive: true, mode: 0o750 }),
+  async syncDirectory(directory) {
+    // Windows cannot open a directory for this, and logs changes to names by itself.
+    if (process.platform === 'win32') return;
+    const handle = await open(directory, 'r');
+    await handle.sync().finally(() => handle.close());
+  },
+  async space(directory) {
+    const { bavail, blocks, bsize } = await statfs(directory);
+    // Some network and user-space file systems report no size at all.
+    if (blocks === 0) return { freeBytes: Number.MAX_SAFE_INTEGER, totalBytes: Number.MAX_SAFE_INTEGER };
+    return { freeBytes: bavail * bsize, totalBytes: blocks * bsize };
+  },
+  lock: lockDirectory,
+};

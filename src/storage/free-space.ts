@@ -1,0 +1,104 @@
+import { join } from 'node:path';
+import { withFile } from './disk.ts';
+import { RESERVE_NAME, type StoreContext, writeOut } from './store-files.ts';
+
+const LOOK_INTERVAL_MS = 250;
+
+/** Watches the volume, so that publishes are refused while there is still room for everything else. */
+export class FreeSpace {
+  readonly #context: StoreContext;
+  readonly #reservePath: string;
+  #freeBytes: number;
+  #bytesSinceLook = 0;
+  #hasReserve: boolean;
+  #hadRoom = true;
+  #isClosed = false;
+  #cancelLook: (() => void) | undefined;
+  #looking: Promise<void> | undefined;
+  #waiters: (() => void)[] = [];
+  /** A write has just been refused. Trying again is pointless before the next look. */
+  isFull = false;
+
+  constructor(context: StoreContext, freeBytes: number, hasReserve: boolean) {
+    this.#context = context;
+    this.#reservePath = join(context.directory, RESERVE_NAME);
+    this.#freeBytes = freeBytes;
+    this.#hasReserve = hasReserve;
+    if (!this.hasRoom) this.#lookLater();
+  }
+
+  get freeBytes(): number {
+    return this.isFull ? 0 : this.#freeBytes - this.#bytesSinceLook;
+  }
+
+  get hasRoom(): boolean {
+    return this.freeBytes >= this.#context.sizes.lowSpaceBytes;
+  }
+
+  /** Call after any change to the files. An idle store with room does not look, and holds no timer. */
+  noteWritten(grownBytes: number): void {
+    this.#bytesSinceLook += grownBytes;
+    this.#lookLater();
+  }
+
+  /** Gives up the reserve, to let the journal and a checkpoint through. */
+  async noteFull(): Promise<void> {
+    this.isFull = true;
+    this.#lookLater();
+    if (!this.#hasReserve) return;
+    this.#hasReserve = false;
+    await this.#context.disk.remove(this.#reservePath);
+  }
+
+  /** Resolves when a refused write is worth another try. Rejects once the store is closing. */
+  async nextLook(): Promise<void> {
+    this.#lookLater();
+    if (!this.#isClosed) await new Promise<void>((resolve) => this.#waiters.push(resolve));
+    if (this.#isClosed) throw new Error(`the disk that holds ${this.#context.directory} is full`);
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    this.#cancelLook?.();
+    await this.#looking;
+    for (const wake of this.#waiters.splice(0)) wake();
+  }
+
+  #lookLater(): void {
+    if (this.#cancelLook || this.#isClosed) return;
+    this.#cancelLook = this.#context.clock.after(LOOK_INTERVAL_MS, () => {
+      this.#looking = this.#look();
+    });
+  }
+
+  async #look(): Promise<void> {
+    const { disk, directory, log, sizes } = this.#context;
+    try {
+      const countedBytes = this.#bytesSinceLook;
+      this.#freeBytes = (await disk.space(directory)).freeBytes;
+      this.#bytesSinceLook -= countedBytes;
+      this.isFull = false;
+      const canAffordReserve = this.freeBytes >= sizes.lowSpaceBytes + sizes.reserveBytes;
+      if (!this.#hasReserve && canAffordReserve && this.#waiters.length === 0) await this.#makeReserve();
+    } catch (error) {
+      log.warn({ err: error, directory }, 'could not check or reserve disk space');
+    }
+    if (this.hasRoom !== this.#hadRoom) {
+      const fields = { directory, freeBytes: this.#freeBytes, neededBytes: sizes.lowSpaceBytes };
+      if (this.hasRoom) log.info(fields, 'the disk has room again');
+      else log.error(fields, 'the disk is nearly full: publishes to file streams are refused');
+      this.#hadRoom = this.hasRoom;
+    }
+    this.#cancelLook = undefined;
+    if (!this.hasRoom || this.#bytesSinceLook > 0) this.#lookLater();
+    for (const wake of this.#waiters.splice(0)) wake();
+  }
+
+  async #makeReserve(): Promise<void> {
+    const { disk, sizes } = this.#context;
+    const file = await disk.create(this.#reservePath, 'buffered');
+    this.#hasReserve = true;
+    this.#bytesSinceLook += sizes.reserveBytes;
+    await withFile(file, () => writeOut(this.#context, file, sizes.reserveBytes, () => this.#isClosed));
+  }
+}

@@ -1,0 +1,66 @@
+import { join, resolve } from 'node:path';
+import type { Clock } from '../support/clock.ts';
+import type { Log } from '../support/log.ts';
+import type { Random } from '../support/random.ts';
+import { type Disk, withoutSyncs } from './disk.ts';
+import { FileJournal } from './file-journal.ts';
+import { FreeSpace } from './free-space.ts';
+import { LocalStore } from './local-store.ts';
+import { readManifest } from './manifest.ts';
+import type { Journal, Store } from './store.ts';
+import { holdsStore, makeDurableDirectory, writeFirstManifest } from './store-directory.ts';
+import { MANIFEST_NAME, numbersAmong, RESERVE_NAME, type StoreContext } from './store-files.ts';
+import { type StoreSizes, sizesFor } from './store-sizes.ts';
+
+export interface StoreOptions {
+  disk: Disk;
+  directory: string;
+  clock: Clock;
+  log: Log;
+  random: Random;
+  /** With false, a confirmed write outlasts the process but not a power cut. */
+  sync?: boolean;
+  sizes?: Partial<StoreSizes>;
+  /** Supplies the journal, in place of the one in local files. The store closes it. */
+  openJournal?: (context: StoreContext) => Promise<Journal>;
+}
+
+/** Opens the store in a directory, or makes one there. */
+export async function openStore(options: StoreOptions): Promise<Store> {
+  const { clock, log, random } = options;
+  const disk = options.sync === false ? withoutSyncs(options.disk) : options.disk;
+  const directory = resolve(options.directory);
+  if (!(await holdsStore(disk, directory))) await makeDurableDirectory(disk, directory);
+  const unlock = await disk.lock(directory);
+  let store: LocalStore | undefined;
+  try {
+    const { freeBytes, totalBytes } = await disk.space(directory);
+    const sizes = { ...sizesFor(totalBytes), ...options.sizes };
+    const names = await disk.list(directory);
+    // A killed server may have left a manifest or a journal file whose name is not durable yet.
+    if (names.includes(MANIFEST_NAME)) await disk.syncDirectory(directory, 'names found on opening');
+    else await writeFirstManifest(disk, directory, sizes.sectorBytes, random);
+    const manifest = readManifest(disk, directory);
+    if (manifest.hasDamagedCopy) {
+      log.error(
+        { file: join(directory, MANIFEST_NAME) },
+        'one copy in the manifest is damaged; using the other',
+      );
+    }
+    const context = { ...manifest.files, clock, log, sizes };
+    const given = await options.openJournal?.(context);
+    const space = new FreeSpace(context, freeBytes, names.includes(RESERVE_NAME));
+    store = new LocalStore({
+      context,
+      manifest,
+      space,
+      journal: given ?? new FileJournal(context, space),
+      unlock,
+    });
+    await store.blobs.adopt(manifest, numbersAmong(names, 'segment'));
+    return store;
+  } catch (error) {
+    await (store ? store.close() : unlock());
+    throw error;
+  }
+}

@@ -1,0 +1,84 @@
+import { dirname, join } from 'node:path';
+import { NO_BYTES } from '../support/bytes.ts';
+import { type Random, randomUint32 } from '../support/random.ts';
+import { type Disk, hasCode } from './disk.ts';
+import { ManifestDraft } from './manifest.ts';
+import { DamageError } from './store.ts';
+import {
+  decodeFileHeader,
+  FILE_HEADER_BYTES,
+  MANIFEST_NAME,
+  MARK_NAME,
+  numberedPath,
+  numbersAmong,
+  readStart,
+  STORE_ID_BYTES,
+} from './store-files.ts';
+
+/** nats-server keeps `jetstream/<account>/streams/<stream>/meta.inf`, and may be pointed at either level. */
+async function isNatsServerStore(disk: Disk, directory: string, names: string[]): Promise<boolean> {
+  if (names.includes('jetstream') || names.includes('$G')) return true;
+  const list = (...parts: string[]): Promise<string[]> =>
+    disk.list(join(directory, ...parts)).catch(() => []);
+  for (const account of names) {
+    const [stream] = await list(account, 'streams');
+    if (stream && (await list(account, 'streams', stream)).includes('meta.inf')) return true;
+  }
+  return false;
+}
+
+export function dataPathsAmong(directory: string, names: string[]): string[] {
+  return (['journal', 'segment'] as const).flatMap((kind) =>
+    numbersAmong(names, kind).map((number) => numberedPath(directory, kind, number)),
+  );
+}
+
+/** Gives whether the directory holds a store. Throws, having changed nothing, if it must be left alone. */
+export async function holdsStore(disk: Disk, directory: string): Promise<boolean> {
+  const names = await disk.list(directory);
+  const dataPaths = dataPathsAmong(directory, names);
+  const named = [MANIFEST_NAME, MARK_NAME].filter((name) => names.includes(name));
+  for (const path of [...named.map((name) => join(directory, name)), ...dataPaths]) {
+    try {
+      decodeFileHeader(readStart(disk, path, FILE_HEADER_BYTES), path);
+    } catch (error) {
+      // A running server may have deleted it since the listing.
+      if (!hasCode(error, 'ENOENT')) throw error;
+    }
+  }
+  if (names.includes(MANIFEST_NAME)) return true;
+  if (dataPaths.length > 0) {
+    throw new DamageError(join(directory, MANIFEST_NAME), 'it is missing; restore a backup');
+  }
+  if (await isNatsServerStore(disk, directory, names)) {
+    throw new Error(
+      `${directory} holds a nats-server store, which Godwit cannot read: choose another directory`,
+    );
+  }
+  return false;
+}
+
+/** Makes a directory whose name, like those of any made above it, will outlast a power cut. */
+export async function makeDurableDirectory(disk: Disk, directory: string): Promise<void> {
+  const topmost = (await disk.makeDirectory(directory)) ?? directory;
+  for (let made = directory; made.length >= topmost.length && made !== dirname(made); made = dirname(made)) {
+    await disk.syncDirectory(dirname(made), 'store name').catch((error) => {
+      // A parent that may not be read was not changed by this server either.
+      if (!hasCode(error, 'EACCES', 'EPERM', 'EROFS', 'EINVAL')) throw error;
+    });
+  }
+}
+
+export async function writeFirstManifest(
+  disk: Disk,
+  directory: string,
+  sectorBytes: number,
+  random: Random,
+): Promise<void> {
+  const storeId = Buffer.alloc(STORE_ID_BYTES);
+  for (let at = 0; at < STORE_ID_BYTES; at += 4) storeId.writeUInt32LE(randomUint32(random), at);
+  const checkpoint = { position: 0, state: NO_BYTES, nextBlobId: 1, places: [] };
+  const draft = new ManifestDraft({ disk, directory, storeId, sectorBytes }, checkpoint);
+  await draft.write();
+  await draft.putInForce();
+}
