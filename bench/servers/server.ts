@@ -1,0 +1,77 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Trial } from '../harness/trial.ts';
+import { Connection } from '../load/connection.ts';
+import type { Address } from '../load/transports.ts';
+import { Child } from './child.ts';
+import { CREDENTIALS, certificatePath, makeConfig, type ServerSettings } from './config.ts';
+import { launchOf, type Program } from './programs.ts';
+
+/** By program, for the report. */
+export const versionsSeen = new Map<string, string>();
+
+/** A Godwit or a nats-server on loopback, with a store of its own. */
+export class Server {
+  readonly trial: Trial;
+  readonly directory: string;
+  address!: Address;
+  readonly #program: Program;
+  readonly #settings: ServerSettings;
+  readonly #configPath: string;
+  #connections: Connection[] = [];
+  #child!: Child;
+
+  constructor(trial: Trial, program: Program, settings: ServerSettings = {}) {
+    this.trial = trial;
+    this.directory = trial.makeDirectory();
+    this.#program = program;
+    this.#settings = settings;
+    this.#configPath = join(this.directory, 'server.conf');
+    writeFileSync(this.#configPath, makeConfig(this.directory, settings));
+  }
+
+  get pid(): number {
+    return this.#child.pid;
+  }
+
+  async start(): Promise<this> {
+    this.#child = new Child(this.trial, launchOf(this.trial, this.#program, this.#configPath));
+    await this.#child.ready;
+    const { transport = 'tcp', permissions } = this.#settings;
+    const line =
+      transport === 'websocket' ? /websocket clients on \S+:(\d+)/ : /client connections on \S+:(\d+)/;
+    const port = line.exec(this.#child.log)?.[1];
+    if (!port) throw new Error(`the server's log names no port:\n${this.#child.log}`);
+    this.address = {
+      port: Number(port),
+      transport,
+      certificate: transport === 'tls' ? readFileSync(certificatePath(this.directory)) : undefined,
+      credentials: permissions ? CREDENTIALS : undefined,
+    };
+    return this;
+  }
+
+  async connect(): Promise<Connection> {
+    const connection = await Connection.open(this.trial, this.address);
+    this.#connections.push(connection);
+    if (connection.serverVersion) versionsSeen.set(this.#program, connection.serverVersion);
+    return connection;
+  }
+
+  /** Resolves once the server knows of the subscriptions. Each is a subject, then any queue group. */
+  async subscriber(...subscriptions: string[]): Promise<Connection> {
+    const connection = await this.connect();
+    for (const [index, subscription] of subscriptions.entries()) {
+      connection.send(`SUB ${subscription} ${index + 1}\r\n`);
+    }
+    await connection.flush();
+    return connection;
+  }
+
+  /** `kill -9`. The store stays, for the next `start`. */
+  crash(): Promise<void> {
+    for (const connection of this.#connections) connection.close();
+    this.#connections = [];
+    return this.#child.kill();
+  }
+}

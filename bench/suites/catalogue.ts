@@ -1,0 +1,28 @@
+import type { Row } from '../harness/row.ts';
+import { extraRows, jobRows } from './extras.ts';
+import { mainRows } from './main.ts';
+import { queueRows, regressionRows } from './queues.ts';
+import { scaleRows } from './scale.ts';
+
+const SUITES = new Map<string, Row[]>([
+  ['main', mainRows],
+  ['extras', extraRows],
+  ['jobs', jobRows],
+  ['queues', queueRows],
+  ['scale', scaleRows],
+  ['regression', regressionRows],
+]);
+
+export function describeSuites(): string {
+  return [...SUITES].map(([name, rows]) => `  ${name}: ${rows.map((row) => row.name).join(' ')}`).join('\n');
+}
+
+export function selectRows(names: string[]): Row[] {
+  const allRows = [...SUITES.values()].flat();
+  const selected = names.flatMap((name) => {
+    const found = SUITES.get(name) ?? allRows.find((row) => row.name === name);
+    if (!found) throw new Error(`There is no suite or row named ${name}. There are:\n${describeSuites()}`);
+    return found;
+  });
+  return [...new Set(selected)];
+}

@@ -1,0 +1,66 @@
+import type { Sample } from '../harness/row.ts';
+import { percentile } from '../harness/statistics.ts';
+import { cycle, publishText } from '../load/frames.ts';
+import type { Server } from '../servers/server.ts';
+import { SUBJECT } from './core.ts';
+
+/** Past this the sender holds back, while the clocks of the messages that are due keep running. */
+const MOST_IN_FLIGHT = 65_536;
+
+/** p50, p99 and p99.9 in microseconds, from when each message was due to be sent, so that stalls count. */
+export async function scheduledLatency(server: Server, perSecond: number): Promise<Sample> {
+  const { trial } = server;
+  const subscriber = await server.subscriber(SUBJECT);
+  const publisher = await server.connect();
+  const frames = cycle(Buffer.from(publishText({ subject: SUBJECT })), 1, MOST_IN_FLIGHT);
+  const warmUpCount = Math.floor(perSecond * trial.warmUpSeconds);
+  const total = warmUpCount + Math.ceil(perSecond * trial.settings.seconds);
+  const latenciesMs = new Float64Array(total).fill(0);
+  const intervalMs = 1000 / perSecond;
+  const startMs = performance.now();
+  let sent = 0;
+  let arrived = 0;
+
+  // Timers are a millisecond coarse, which is more than the latency being measured.
+  const sendWhatIsDue = () => {
+    const due = Math.floor((performance.now() - startMs) / intervalMs) + 1;
+    const count = Math.min(due, total, arrived + MOST_IN_FLIGHT) - sent;
+    if (count > 0) publisher.write(frames(count));
+    sent += count;
+    if (sent < total && !trial.ended) setImmediate(sendWhatIsDue);
+  };
+  const done = new Promise<void>((resolve) => {
+    subscriber.onRead = () => {
+      const elapsedMs = performance.now() - startMs;
+      for (; arrived < subscriber.scanner.messageCount; arrived++) {
+        latenciesMs[arrived] = elapsedMs - arrived * intervalMs;
+      }
+      if (arrived === total) resolve();
+    };
+  });
+  sendWhatIsDue();
+  await trial.watch(done, () => `${arrived} of ${sent} messages arrived`);
+
+  const sorted = latenciesMs.subarray(warmUpCount).sort();
+  return { values: [0.5, 0.99, 0.999].map((fraction) => percentile(sorted, fraction) * 1000) };
+}
+
+/** The longest that a PING waits, in milliseconds, while the work runs. */
+export async function worstPing(server: Server, work: () => Promise<unknown>): Promise<number> {
+  const connection = await server.connect();
+  let worstMs = 0;
+  let working = true;
+  const ping = async () => {
+    while (working) {
+      const startMs = performance.now();
+      await connection.flush();
+      worstMs = Math.max(worstMs, performance.now() - startMs);
+      await server.trial.sleep(0.001);
+    }
+  };
+  const finish = () => {
+    working = false;
+  };
+  await Promise.all([ping(), work().finally(finish)]);
+  return worstMs;
+}

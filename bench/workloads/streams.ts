@@ -1,0 +1,46 @@
+import type { Sample } from '../harness/row.ts';
+import { expectCount } from '../harness/trial.ts';
+import type { Server } from '../servers/server.ts';
+import { meter } from '../servers/usage.ts';
+import { openApi } from './jetstream-api.ts';
+import { ID_HEADER, type Messages, openPublisher, store } from './publisher.ts';
+import { steadyRate } from './steady-rate.ts';
+import { openWorkers } from './workers.ts';
+
+/** A backlog is stored first, so its size is fixed: this many messages for each of `--seconds`. */
+const BACKLOG_PER_SECOND = 200_000;
+
+/** Messages with ids go to the streams in turn. */
+export async function publishToStreams(server: Server, inFlight: number, streamCount = 1): Promise<Sample> {
+  const api = await openApi(server);
+  const names = Array.from({ length: streamCount }, (_, index) => `S${String(index).padStart(4, '0')}`);
+  for (const name of names) await api.addStream({}, name);
+  const fields = [(index: number) => index % streamCount];
+  const window = await openPublisher(server, {
+    subject: 's####.new',
+    headers: [ID_HEADER],
+    fields,
+    inFlight,
+  });
+  const sample = await steadyRate(server, window);
+
+  let stored = 0;
+  for (const name of names) stored += (await api.streamState(name)).messages;
+  expectCount('stored messages', stored, window.sent);
+  return sample;
+}
+
+export async function pullAndAck(server: Server, stream: object = {}, messages?: Messages): Promise<Sample> {
+  const { trial, pid } = server;
+  const warmUpCount = Math.ceil(BACKLOG_PER_SECOND * trial.warmUpSeconds);
+  const count = Math.ceil(BACKLOG_PER_SECOND * trial.settings.seconds);
+  const api = await openApi(server);
+  await api.addStream(stream);
+  await store(server, warmUpCount + count, messages);
+  await api.addQueue();
+  const take = await openWorkers(server, api);
+  await take(warmUpCount);
+  const sample = await meter(pid, () => take(count));
+  expectCount('messages left over', (await api.queueInfo()).num_pending, 0);
+  return sample;
+}
