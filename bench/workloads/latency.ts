@@ -6,6 +6,7 @@ import { SUBJECT } from './core.ts';
 
 /** Past this the sender holds back, while the clocks of the messages that are due keep running. */
 const MOST_IN_FLIGHT = 65_536;
+const NAP_MS = 0.05;
 
 /** p50, p99 and p99.9 in microseconds, from when each message was due to be sent, so that stalls count. */
 export async function scheduledLatency(server: Server, perSecond: number): Promise<Sample> {
@@ -21,8 +22,10 @@ export async function scheduledLatency(server: Server, perSecond: number): Promi
   let sent = 0;
   let arrived = 0;
 
-  // Timers are a millisecond coarse, which is more than the latency being measured.
+  // Timers are a millisecond coarse, and spinning would take a core from a server that wants two.
+  const neverSignalled = new Int32Array(new SharedArrayBuffer(4));
   const sendWhatIsDue = () => {
+    Atomics.wait(neverSignalled, 0, 0, NAP_MS);
     const due = Math.floor((performance.now() - startMs) / intervalMs) + 1;
     const count = Math.min(due, total, arrived + MOST_IN_FLIGHT) - sent;
     if (count > 0) publisher.write(frames(count));
