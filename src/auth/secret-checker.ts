@@ -1,0 +1,93 @@
+import { createHmac, randomBytes, timingSafeEqual } from 'node:crypto';
+import { createRequire } from 'node:module';
+import { Worker } from 'node:worker_threads';
+
+const BCRYPT_HASH = /^\$2[abxy]\$\d\d\$/;
+const MOST_WAITING_CHECKS = 1024;
+/** Inline, so that it runs the same from source and from a build. */
+const WORKER_SOURCE = `
+  const { parentPort, workerData } = require('node:worker_threads');
+  const { compare } = require(workerData);
+  parentPort.on('message', ([given, hash]) =>
+    compare(given, hash).catch(() => false).then((isEqual) => parentPort.postMessage(isEqual)));
+`;
+
+export interface SlowCheck {
+  given: string;
+  hash: string;
+  /** False once the client has gone, which spares the work. */
+  isWanted(): boolean;
+  done(isEqual: boolean): void;
+}
+
+/** Compares passwords and tokens in constant time. bcrypt runs on a thread of its own, one at a time. */
+export class SecretChecker {
+  readonly #key = randomBytes(32);
+  /** The digest of what last matched each hash, so that a fleet that reconnects pays for bcrypt once. */
+  readonly #provenDigests = new Map<string, Buffer>();
+  #waiting: SlowCheck[] = [];
+  #running: SlowCheck | undefined;
+  #worker: Worker | undefined;
+
+  /** Undefined when only `checkSlowly` can tell. */
+  check(given: string, expected: string): boolean | undefined {
+    // Digests have one length, whatever the secrets have.
+    const digest = this.#digest(given);
+    if (!BCRYPT_HASH.test(expected)) return timingSafeEqual(digest, this.#digest(expected));
+    const proven = this.#provenDigests.get(expected);
+    return proven && timingSafeEqual(digest, proven) ? true : undefined;
+  }
+
+  /** False, with no call of `done`, if too many are waiting. */
+  checkSlowly(check: SlowCheck): boolean {
+    if (this.#waiting.length >= MOST_WAITING_CHECKS) {
+      this.#waiting = this.#waiting.filter((waiting) => waiting.isWanted());
+      if (this.#waiting.length >= MOST_WAITING_CHECKS) return false;
+    }
+    this.#waiting.push(check);
+    this.#runNext();
+    return true;
+  }
+
+  async close(): Promise<void> {
+    this.#waiting = [];
+    await this.#worker?.terminate();
+  }
+
+  #digest(secret: string): Buffer {
+    return createHmac('sha256', this.#key).update(secret).digest();
+  }
+
+  #runNext(): void {
+    while (!this.#running) {
+      const check = this.#waiting.shift();
+      if (!check) return;
+      if (!check.isWanted()) continue;
+      if (this.check(check.given, check.hash)) {
+        check.done(true);
+        continue;
+      }
+      this.#running = check;
+      this.#worker ??= this.#startWorker();
+      this.#worker.postMessage([check.given, check.hash]);
+    }
+  }
+
+  #startWorker(): Worker {
+    const workerData = createRequire(import.meta.url).resolve('bcryptjs');
+    return new Worker(WORKER_SOURCE, { eval: true, execArgv: [], workerData })
+      .on('message', (isEqual: boolean) => this.#finish(isEqual))
+      .on('error', () => {
+        this.#worker = undefined;
+        this.#finish(false);
+      });
+  }
+
+  #finish(isEqual: boolean): void {
+    const check = this.#running;
+    this.#running = undefined;
+    if (check && isEqual) this.#provenDigests.set(check.hash, this.#digest(check.given));
+    check?.done(isEqual);
+    this.#runNext();
+  }
+}

@@ -1,0 +1,181 @@
+import type { SubjectRuleSet } from '../auth/permissions.ts';
+import { encodedSizeBound, encodeMessage } from '../protocol/encode-message.ts';
+import type { Message } from '../protocol/message.ts';
+import { isValidFilter } from '../protocol/subjects.ts';
+import type { RoutedSubscription } from '../routing/audience.ts';
+import type { Origin } from '../routing/subject-space.ts';
+import type { SubscriptionDetails } from './connection-details.ts';
+import type { HubState } from './hub-state.ts';
+import type { Session } from './session.ts';
+
+const MOST_TOKENS = 255;
+/** Long subjects cost far more than short ones, so a count alone would not bound memory. */
+const HUB_BUDGET_BYTES = 1024 * 1024 * 1024;
+const CLIENT_BUDGET_BYTES = HUB_BUDGET_BYTES / 4;
+const SUBSCRIPTION_BYTES = 560;
+const QUEUE_BYTES = 600;
+const TOKEN_BYTES = 120;
+const REMOVALS_PER_TURN = 5000;
+
+function textOf(raw: string): string {
+  return /[\x80-\xff]/.test(raw) ? Buffer.from(raw, 'latin1').toString() : raw;
+}
+
+function violation(subject: string, queue: string | undefined): string {
+  const queueText = queue === undefined ? '' : ` using queue ${JSON.stringify(queue)}`;
+  return `Permissions Violation for Subscription to ${JSON.stringify(subject)}${queueText}`;
+}
+
+class ClientSubscription implements RoutedSubscription {
+  readonly subject: string;
+  readonly queue: string | undefined;
+  readonly owner: Origin;
+  readonly sid: string;
+  deliveredCount = 0;
+  /** 0 when there is none. */
+  maxMessages = 0;
+  costBytes = 0;
+  filter: SubjectRuleSet | undefined = undefined;
+  readonly #rawSubject: string;
+  readonly #session: Session;
+
+  constructor(session: Session, rawSubject: string, rawQueue: string | undefined, sid: string) {
+    this.subject = textOf(rawSubject);
+    this.queue = rawQueue && textOf(rawQueue);
+    this.owner = session.origin;
+    this.sid = sid;
+    this.#rawSubject = rawSubject;
+    this.#session = session;
+  }
+
+  subjectBytes(): Buffer {
+    return Buffer.from(this.#rawSubject, 'latin1');
+  }
+
+  isCongested(): boolean {
+    return this.#session.outbox.isCongested;
+  }
+
+  deliver(message: Message, origin: Origin): boolean {
+    const session = this.#session;
+    if (origin === this.owner && !session.options.echo) return false;
+    if (this.filter !== undefined && !this.#passes(this.filter, message)) return false;
+    const chunk = session.outbox.reserve(encodedSizeBound(message, this.sid));
+    if (chunk === undefined) return false;
+    encodeMessage(message, this.sid, session.options.headers, chunk);
+    session.outMessages++;
+    session.outBytes += message.payloadEnd - message.headersStart;
+    if (session.replyGrants !== undefined && message.hasReply) session.replyGrants.grant(message.reply());
+    if (++this.deliveredCount === this.maxMessages) session.subscriptions.remove(this);
+    return true;
+  }
+
+  /** A consumer's delivery has two subjects, and neither may be denied. */
+  #passes(
+    filter: SubjectRuleSet,
+    { bytes, routeStart, routeEnd, subjectStart, subjectEnd }: Message,
+  ): boolean {
+    if (!filter.allows(bytes, routeStart, routeEnd)) return false;
+    return subjectStart === routeStart || filter.allows(bytes, subjectStart, subjectEnd);
+  }
+}
+
+/** One client's subscriptions, by sid. */
+export class ClientSubscriptions {
+  readonly #session: Session;
+  readonly #hub: HubState;
+  readonly #bySid = new Map<string, ClientSubscription>();
+  #costBytes = 0;
+
+  constructor(session: Session, hub: HubState) {
+    this.#session = session;
+    this.#hub = hub;
+  }
+
+  get size(): number {
+    return this.#bySid.size;
+  }
+
+  /** Returns the text of the error if it is refused. A sid that is in use changes nothing. */
+  add(rawSubject: string, rawQueue: string | undefined, sid: string): string | undefined {
+    if (this.#bySid.has(sid)) return undefined;
+    const subscription = new ClientSubscription(this.#session, rawSubject, rawQueue, sid);
+    const { subject, queue } = subscription;
+    if (!isValidFilter(subject)) return 'Invalid Subject';
+    if (!this.#authorize(subscription)) return violation(subject, queue);
+    const tokenCount = subject.split('.').length;
+    if (tokenCount > MOST_TOKENS) return `${violation(subject, undefined)}, too many tokens`;
+    const queueBytes = queue === undefined ? 0 : QUEUE_BYTES + queue.length;
+    const costBytes =
+      SUBSCRIPTION_BYTES + tokenCount * TOKEN_BYTES + rawSubject.length * 2 + sid.length + queueBytes;
+    if (
+      this.size >= this.#session.maxSubscriptions ||
+      this.#costBytes + costBytes > CLIENT_BUDGET_BYTES ||
+      this.#hub.subscriptionBytes + costBytes > HUB_BUDGET_BYTES
+    ) {
+      return 'maximum subscriptions exceeded';
+    }
+    subscription.costBytes = costBytes;
+    this.#charge(costBytes);
+    this.#bySid.set(sid, subscription);
+    this.#session.account.subscribe(subscription);
+    return undefined;
+  }
+
+  /** Ends it once it has had this many messages in all. */
+  limit(sid: string, maxMessages: number): void {
+    const subscription = this.#bySid.get(sid);
+    if (!subscription) return;
+    if (maxMessages > subscription.deliveredCount) subscription.maxMessages = maxMessages;
+    else this.remove(subscription);
+  }
+
+  remove(subscription: ClientSubscription): void {
+    if (!this.#bySid.delete(subscription.sid)) return;
+    this.#charge(-subscription.costBytes);
+    this.#session.account.unsubscribe(subscription);
+  }
+
+  /** In slices, so that a client that leaves with very many holds nobody up. */
+  clear(): void {
+    let count = 0;
+    for (const subscription of this.#bySid.values()) {
+      this.remove(subscription);
+      if (++count < REMOVALS_PER_TURN) continue;
+      this.#hub.clock.defer(() => this.clear());
+      return;
+    }
+  }
+
+  /** Drops those that new permissions forbid, and returns the error for each. */
+  reauthorize(): string[] {
+    const forbidden = [...this.#bySid.values()].filter((subscription) => !this.#authorize(subscription));
+    for (const subscription of forbidden) this.remove(subscription);
+    return forbidden.map(
+      ({ subject, queue, sid }) => `${violation(subject, queue)} (sid ${JSON.stringify(sid)})`,
+    );
+  }
+
+  details(): SubscriptionDetails[] {
+    return [...this.#bySid.values()].map(({ subject, queue, sid, deliveredCount, maxMessages, owner }) => ({
+      account: this.#session.account.name,
+      subject,
+      qgroup: queue,
+      sid,
+      msgs: deliveredCount,
+      max: maxMessages || undefined,
+      cid: owner.id,
+    }));
+  }
+
+  #authorize(subscription: ClientSubscription): boolean {
+    const { permissions } = this.#session.identity;
+    subscription.filter = permissions?.deliveryFilter(subscription.subject, subscription.queue);
+    return permissions?.maySubscribe(subscription.subject, subscription.queue) ?? true;
+  }
+
+  #charge(costBytes: number): void {
+    this.#costBytes += costBytes;
+    this.#hub.subscriptionBytes += costBytes;
+  }
+}

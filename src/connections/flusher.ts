@@ -1,0 +1,80 @@
+import type { Clock } from '../support/clock.ts';
+import { Timer, type TimerQueue } from '../support/timer-queue.ts';
+import type { Outbox } from './outbox.ts';
+
+/** Per read. It lets a subscriber that keeps reading catch up, yet no subscriber can stop a publisher. */
+const LONGEST_STALL_MS = 20;
+
+export interface Reader {
+  setStalled(isStalled: boolean): void;
+}
+
+/** Turns all that a read gives to a connection into one write, and slows a reader that outruns one. */
+export class Flusher {
+  stallCount = 0;
+  readonly #clock: Clock;
+  readonly #timers: TimerQueue;
+  readonly #listed: Outbox[] = [];
+  readonly #stalled = new Map<Reader, Outbox>();
+  readonly #stallTimer = new Timer(() => this.#release(() => true));
+  #reader: Reader | undefined = undefined;
+  #isDeferred = false;
+
+  constructor(clock: Clock, timers: TimerQueue) {
+    this.#clock = clock;
+    this.#timers = timers;
+  }
+
+  add(outbox: Outbox): void {
+    if (outbox.isListed) return;
+    outbox.isListed = true;
+    this.#listed.push(outbox);
+    if (this.#reader === undefined) this.#flushLater();
+  }
+
+  beginRead(reader: Reader): void {
+    this.#reader = reader;
+  }
+
+  /** With `isPartial`, more pieces of the same read may follow, as WebSocket frames do. */
+  endRead(isPartial: boolean): void {
+    this.#reader = undefined;
+    if (!isPartial) this.#flush();
+    else if (this.#listed.length > 0) this.#flushLater();
+  }
+
+  stallReaderFor(outbox: Outbox): void {
+    const reader = this.#reader;
+    if (reader === undefined || this.#stalled.has(reader)) return;
+    this.stallCount++;
+    this.#stalled.set(reader, outbox);
+    this.#timers.setNoLaterThan(this.#stallTimer, this.#timers.nowMs() + LONGEST_STALL_MS);
+    reader.setStalled(true);
+  }
+
+  releaseReadersOf(outbox: Outbox): void {
+    if (this.#stalled.size > 0 && !outbox.isOverloaded) this.#release((cause) => cause === outbox);
+  }
+
+  #release(isOver: (cause: Outbox) => boolean): void {
+    for (const [reader, cause] of [...this.#stalled]) {
+      if (isOver(cause) && this.#stalled.delete(reader)) reader.setStalled(false);
+    }
+  }
+
+  #flushLater(): void {
+    if (this.#isDeferred) return;
+    this.#isDeferred = true;
+    this.#clock.defer(() => {
+      this.#isDeferred = false;
+      this.#flush();
+    });
+  }
+
+  #flush(): void {
+    for (let outbox = this.#listed.pop(); outbox !== undefined; outbox = this.#listed.pop()) {
+      outbox.isListed = false;
+      outbox.flush();
+    }
+  }
+}

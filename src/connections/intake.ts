@@ -1,0 +1,90 @@
+import type { Parser } from '../protocol/parser.ts';
+import type { Flusher, Reader } from './flusher.ts';
+import type { Transport } from './transport.ts';
+
+/** What may arrive behind a CONNECT whose password is still being checked. */
+const MOST_HELD_BYTES = 256 * 1024;
+/** Charged for each piece held, so that many tiny ones count for what they cost. */
+const PIECE_BYTES = 256;
+
+const HELD = 1;
+const STALLED = 2;
+const THROTTLED = 4;
+
+/** Feeds a connection's bytes to its parser, and stops reading for as long as anything asks it to. */
+export class Intake implements Reader {
+  readonly #transport: Transport;
+  readonly #parser: Parser;
+  readonly #flusher: Flusher;
+  #pauses = 0;
+  #held: Buffer[] | undefined = undefined;
+  #heldBytes = 0;
+  #isClosed = false;
+
+  constructor(transport: Transport, parser: Parser, flusher: Flusher) {
+    this.#transport = transport;
+    this.#parser = parser;
+    this.#flusher = flusher;
+  }
+
+  get isPaused(): boolean {
+    return this.#pauses !== 0;
+  }
+
+  /** False if more was sent than may be held. */
+  take(bytes: Buffer, end: number): boolean {
+    let reached = 0;
+    this.#flusher.beginRead(this);
+    try {
+      if (!this.#parser.isStopped) reached = this.#parser.parse(bytes, end);
+    } finally {
+      this.#flusher.endRead(this.#transport.kind === 'websocket');
+    }
+    if (this.#held === undefined || reached === end) return true;
+    this.#held.push(Buffer.from(bytes.subarray(reached, end)));
+    this.#heldBytes += end - reached + PIECE_BYTES;
+    return this.#held.length === 1 || this.#heldBytes <= MOST_HELD_BYTES;
+  }
+
+  /** Keeps what follows the current operation unparsed. */
+  hold(): void {
+    this.#parser.isStopped = true;
+    this.#held = [];
+    this.#heldBytes = 0;
+    this.#setPause(HELD, true);
+  }
+
+  /** Returns what was held, which is to be taken before anything else. */
+  release(): Buffer {
+    const held = Buffer.concat(this.#held ?? []);
+    this.#held = undefined;
+    this.#parser.isStopped = this.#isClosed;
+    this.#setPause(HELD, false);
+    return held;
+  }
+
+  setStalled(isStalled: boolean): void {
+    this.#setPause(STALLED, isStalled);
+  }
+
+  setThrottled(isThrottled: boolean): void {
+    this.#setPause(THROTTLED, isThrottled);
+  }
+
+  /** Reads on and drops all, since a paused transport would not notice its peer closing. */
+  close(): void {
+    this.#setPause(HELD | STALLED | THROTTLED, false);
+    this.#isClosed = true;
+    this.#parser.isStopped = true;
+    this.#held = undefined;
+  }
+
+  #setPause(cause: number, isOn: boolean): void {
+    if (this.#isClosed) return;
+    const wasPaused = this.isPaused;
+    this.#pauses = isOn ? this.#pauses | cause : this.#pauses & ~cause;
+    if (this.isPaused === wasPaused) return;
+    if (isOn) this.#transport.pause();
+    else this.#transport.resume();
+  }
+}

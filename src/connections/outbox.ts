@@ -1,0 +1,178 @@
+import type { BufferPool, Chunk } from '../support/buffer-pool.ts';
+import { Timer, type TimerQueue } from '../support/timer-queue.ts';
+import type { Flusher } from './flusher.ts';
+import type { ConnectionLimits } from './limits.ts';
+import type { Transport } from './transport.ts';
+
+/** Room for all that one 64 KiB read turns into. */
+const FULL_CHUNK_BYTES = 128 * 1024;
+/** Keeps each write short, so that one that misses its deadline means a reader that has stopped. */
+const MOST_WRITE_BYTES = 512 * 1024;
+const CONGESTED_BYTES = 2 * 1024 * 1024;
+/** A reader that has taken nothing for this long is not worth holding a publisher for. */
+const STUCK_MS = 1000;
+
+export interface OutboxSurroundings {
+  readonly limits: ConnectionLimits;
+  readonly pool: BufferPool;
+  readonly flusher: Flusher;
+  readonly timers: TimerQueue;
+}
+
+export interface OutboxOwner {
+  onSlowConsumer(reason: string): void;
+}
+
+/** What waits to be written to one connection. It holds buffers only while something does. */
+export class Outbox {
+  /** Whether the flusher has it listed. */
+  isListed = false;
+  readonly #transport: Transport;
+  readonly #owner: OutboxOwner;
+  readonly #shared: OutboxSurroundings;
+  /** The chunk being filled, and how far that may go without a look at the limits. */
+  #open: Chunk | undefined = undefined;
+  #openLimit = 0;
+  #filled: Chunk[] | undefined = undefined;
+  #writing: Chunk[] | undefined = undefined;
+  /** In the filled chunks and those being written. */
+  #sealedBytes = 0;
+  #lastWriteBytes = 0;
+  #writeStartMs = 0;
+  #deadline: Timer | undefined = undefined;
+  #state: 'open' | 'overflowed' | 'ending' | 'closed' = 'open';
+  #isFlushing = false;
+  readonly #onWritten = (): void => this.#finishWrite();
+
+  constructor(transport: Transport, owner: OutboxOwner, shared: OutboxSurroundings) {
+    this.#transport = transport;
+    this.#owner = owner;
+    this.#shared = shared;
+  }
+
+  get pendingBytes(): number {
+    return this.#sealedBytes + (this.#open?.length ?? 0);
+  }
+
+  get isCongested(): boolean {
+    return this.pendingBytes > Math.min(CONGESTED_BYTES, this.#shared.limits.maxPendingBytes / 4);
+  }
+
+  /** So far behind that publishers are slowed for it. */
+  get isOverloaded(): boolean {
+    return this.#state === 'open' && this.pendingBytes > this.#shared.limits.maxPendingBytes / 2;
+  }
+
+  /** A chunk with room for this many bytes, or undefined if nothing more is taken. */
+  reserve(size: number): Chunk | undefined {
+    const open = this.#open;
+    return open !== undefined && open.length + size <= this.#openLimit ? open : this.#openChunk(size);
+  }
+
+  writeText(text: string): void {
+    const chunk = this.reserve(Buffer.byteLength(text));
+    if (chunk) chunk.length += chunk.bytes.write(text, chunk.length);
+  }
+
+  flush(): void {
+    if (this.#state === 'overflowed') this.#owner.onSlowConsumer('Slow Consumer (Pending Bytes)');
+    if (this.#isFlushing) return;
+    this.#isFlushing = true;
+    while (this.#writing === undefined && this.pendingBytes > 0) this.#startWrite();
+    this.#isFlushing = false;
+    if (this.#state === 'ending' && this.#writing === undefined) {
+      this.discard();
+      this.#transport.end();
+    }
+  }
+
+  /** Takes nothing more, and ends the transport once all is written. */
+  end(): void {
+    if (this.#state === 'closed') return;
+    this.#state = 'ending';
+    this.#seal();
+    this.flush();
+  }
+
+  /** Chunks in a write are left to the garbage collector, since the transport may still read them. */
+  discard(): void {
+    this.#state = 'closed';
+    this.#open = this.#filled = this.#writing = undefined;
+    this.#sealedBytes = 0;
+    if (this.#deadline) this.#shared.timers.cancel(this.#deadline);
+  }
+
+  #openChunk(size: number): Chunk | undefined {
+    if (this.#state !== 'open') return undefined;
+    const { limits, pool, flusher, timers } = this.#shared;
+    const isBusy = this.#open !== undefined;
+    this.#seal();
+    flusher.add(this);
+    // One message always fits, even where its framing takes it past the limit.
+    if (this.#sealedBytes > 0 && this.#sealedBytes + size > limits.maxPendingBytes) {
+      // The owner hears of it at the flush, as closing now would pull things from under the sender.
+      this.#state = 'overflowed';
+      return undefined;
+    }
+    if (
+      this.isOverloaded &&
+      (this.#writing === undefined || timers.nowMs() - this.#writeStartMs < STUCK_MS)
+    ) {
+      flusher.stallReaderFor(this);
+    }
+    const expectedBytes = isBusy ? FULL_CHUNK_BYTES : Math.min(this.#lastWriteBytes * 2, FULL_CHUNK_BYTES);
+    const open = pool.take(Math.max(size, expectedBytes));
+    this.#open = open;
+    this.#openLimit = Math.min(open.bytes.length, limits.maxPendingBytes - this.#sealedBytes);
+    return open;
+  }
+
+  #seal(): void {
+    const open = this.#open;
+    if (open === undefined) return;
+    this.#open = undefined;
+    this.#sealedBytes += open.length;
+    if (this.#filled === undefined) this.#filled = [open];
+    else this.#filled.push(open);
+  }
+
+  #startWrite(): void {
+    this.#seal();
+    const filled = this.#filled as Chunk[];
+    const buffers: Buffer[] = [];
+    let size = 0;
+    while (buffers.length < filled.length && size < MOST_WRITE_BYTES) {
+      const { bytes, length } = filled[buffers.length];
+      buffers.push(bytes.subarray(0, length));
+      size += length;
+    }
+    const isAll = buffers.length === filled.length;
+    this.#writing = isAll ? filled : filled.splice(0, buffers.length);
+    if (isAll) this.#filled = undefined;
+    this.#lastWriteBytes = size;
+    this.#transport.write(buffers, this.#onWritten);
+    if (this.#writing === undefined) return;
+    const { timers, limits } = this.#shared;
+    this.#writeStartMs = timers.nowMs();
+    this.#deadline ??= new Timer(() => this.#checkDeadline());
+    timers.setNoLaterThan(this.#deadline, this.#writeStartMs + limits.writeDeadlineMs);
+  }
+
+  #finishWrite(): void {
+    const written = this.#writing;
+    if (written === undefined) return;
+    this.#writing = undefined;
+    this.#sealedBytes -= this.#lastWriteBytes;
+    for (const chunk of written) this.#shared.pool.give(chunk);
+    if (!this.#isFlushing) this.flush();
+    this.#shared.flusher.releaseReadersOf(this);
+  }
+
+  #checkDeadline(): void {
+    if (this.#writing === undefined) return;
+    const { timers, limits } = this.#shared;
+    const dueMs = this.#writeStartMs + limits.writeDeadlineMs;
+    if (timers.nowMs() < dueMs) timers.set(this.#deadline as Timer, dueMs);
+    else this.#owner.onSlowConsumer('Slow Consumer (Write Deadline)');
+  }
+}

@@ -1,0 +1,42 @@
+/** The fields of CONNECT that the server reads, at the values that hold when they are left out. */
+const DEFAULTS = {
+  verbose: true,
+  pedantic: true,
+  echo: true,
+  headers: false,
+  no_responders: false,
+  protocol: 0,
+  name: '',
+  lang: '',
+  version: '',
+  user: '',
+  pass: '',
+  auth_token: '',
+  nkey: '',
+  sig: '',
+};
+
+export type ConnectOptions = Readonly<typeof DEFAULTS>;
+
+export const DEFAULT_CONNECT_OPTIONS: ConnectOptions = DEFAULTS;
+
+/** Returns the text of the error if they cannot be accepted. */
+export function parseConnectOptions(json: string): ConnectOptions | string {
+  const malformed = 'Invalid CONNECT';
+  let given: Record<string, unknown>;
+  try {
+    given = JSON.parse(json);
+  } catch {
+    return malformed;
+  }
+  if (typeof given !== 'object' || given === null || Array.isArray(given)) return malformed;
+  const options = { ...DEFAULTS };
+  for (const [key, fallback] of Object.entries(DEFAULTS)) {
+    const value = given[key] ?? fallback;
+    if (typeof value !== typeof fallback) return malformed;
+    (options as Record<string, unknown>)[key] = value;
+  }
+  if (options.protocol !== 0 && options.protocol !== 1) return 'invalid client protocol';
+  if (options.no_responders && !options.headers) return 'no responders requires headers support';
+  return options;
+}

@@ -1,0 +1,166 @@
+import { editHeaders } from '../protocol/headers.ts';
+import { filtersOverlap } from '../protocol/subjects.ts';
+import { type Random, randomId } from '../support/random.ts';
+import type { TimerQueue } from '../support/timer-queue.ts';
+import type { Account } from './account.ts';
+import type { RoutedSubscription } from './audience.ts';
+import type { ImportPlan } from './import-plan.ts';
+import { readdress, routeOf } from './readdress.ts';
+import { ReturnPaths } from './return-paths.ts';
+import { internalOrigin, type Origin } from './subject-space.ts';
+
+const REQUEST_INFO_HEADER = 'Nats-Request-Info';
+const DEFAULT_RESPONSE_THRESHOLD_MS = 120_000;
+/** These are answered with many messages by their nature, whatever the export says. */
+const STREAMED_REQUEST = /^\$JS\.(?:[^.]+\.)?API\.(?:CONSUMER\.MSG\.NEXT|DIRECT\.GET)\./;
+
+/** The origins of messages that a stream import brought. No other import passes those on. */
+const streamOrigins = new WeakSet<Origin>();
+
+/** Gives each origin one lasting counterpart for the other account. */
+function linker(mayPublish: (origin: Origin, subject: string) => boolean): (origin: Origin) => Origin {
+  const counterparts = new WeakMap<Origin, Origin>();
+  return (origin) => {
+    const counterpart = counterparts.get(origin) ?? {
+      kind: 'linked',
+      id: origin.id,
+      name: origin.name,
+      mayPublish: (subject) => mayPublish(origin, subject),
+      pause: () => origin.pause(),
+      resume: () => origin.resume(),
+      onClose: (listener) => origin.onClose(listener),
+    };
+    counterparts.set(origin, counterpart);
+    return counterpart;
+  };
+}
+
+/** Keeps the imports between accounts in force. */
+export class Imports {
+  readonly #accountOf: (name: string) => Account;
+  readonly #timers: TimerQueue;
+  readonly #random: Random;
+  readonly #stopsByKey = new Map<string, () => void>();
+  #plans: readonly ImportPlan[] = [];
+
+  constructor(accountOf: (name: string) => Account, timers: TimerQueue, random: Random) {
+    this.#accountOf = accountOf;
+    this.#timers = timers;
+    this.#random = random;
+  }
+
+  /** An import that stays the same keeps its requests in flight. */
+  replace(plans: readonly ImportPlan[]): void {
+    this.#plans = plans;
+    const keys = new Set(plans.map((plan) => plan.key));
+    for (const [key, stop] of this.#stopsByKey) {
+      if (keys.has(key)) continue;
+      this.#stopsByKey.delete(key);
+      stop();
+    }
+    for (const plan of plans) {
+      if (this.#stopsByKey.has(plan.key)) continue;
+      const stop = plan.granted.kind === 'stream' ? this.#startStream(plan) : this.#startService(plan);
+      this.#stopsByKey.set(plan.key, stop);
+    }
+  }
+
+  #startStream({
+    importer: importerName,
+    exporter: exporterName,
+    toLocal,
+    toRemote,
+  }: ImportPlan): () => void {
+    const importer = this.#accountOf(importerName);
+    const exporter = this.#accountOf(exporterName);
+    const link = linker(() => false);
+    const someReceiver = (subject: string, test: (receiver: RoutedSubscription) => boolean): boolean =>
+      importer.someSubscriber(
+        toLocal.apply(subject) ?? '',
+        (receiver) => !receiver.reaches && test(receiver),
+      );
+    const forwarder: RoutedSubscription = {
+      subject: toLocal.source,
+      queue: undefined,
+      owner: internalOrigin,
+      deliver(message, origin) {
+        if (streamOrigins.has(origin)) return false;
+        const isRenamed = toLocal.source !== toRemote.source || toLocal.source.includes('*');
+        const local = isRenamed ? readdress(message, toLocal.apply(routeOf(message)) ?? '') : message;
+        const linked = link(origin);
+        streamOrigins.add(linked);
+        return importer.publish(local, linked) !== undefined;
+      },
+      reaches: (subject, queue) =>
+        someReceiver(subject, (receiver) => queue === undefined || receiver.queue === queue),
+      isCongested: (subject) => someReceiver(subject, (receiver) => receiver.isCongested?.(subject) === true),
+    };
+    exporter.subscribe(forwarder);
+    const stopObserving = importer.observe(({ subject }) => {
+      if (filtersOverlap(subject, toRemote.source)) exporter.interestChanged(toLocal.source);
+    });
+    return () => {
+      stopObserving();
+      exporter.unsubscribe(forwarder);
+    };
+  }
+
+  #startService(plan: ImportPlan): () => void {
+    const { granted, toRemote, toLocal } = plan;
+    const requester = this.#accountOf(plan.importer);
+    const responder = this.#accountOf(plan.exporter);
+    const link = linker((origin, subject) => this.#mayReach(plan, origin, subject));
+    const replies = new ReturnPaths({
+      responder,
+      requester,
+      prefix: `_R_.${randomId(this.#random, 8)}`,
+      lifetimeMs: granted.responseThresholdMs ?? DEFAULT_RESPONSE_THRESHOLD_MS,
+      timers: this.#timers,
+      link: linker(() => false),
+    });
+    const requestInfo = [[REQUEST_INFO_HEADER, JSON.stringify({ acc: requester.name })]] as const;
+    const isRequestInfo = (name: string): boolean => name.toLowerCase() === REQUEST_INFO_HEADER.toLowerCase();
+    const forwarder: RoutedSubscription = {
+      subject: toRemote.source,
+      queue: undefined,
+      owner: internalOrigin,
+      deliver(message, origin) {
+        const subject = toRemote.apply(routeOf(message));
+        if (subject === undefined || streamOrigins.has(origin)) return false;
+        const isStreamed =
+          (granted.responseType ?? 'singleton') !== 'singleton' || STREAMED_REQUEST.test(subject);
+        const reply = replies.open(message.reply(), isStreamed);
+        const headers = editHeaders(message.headers(), isRequestInfo, requestInfo);
+        if (responder.publish(readdress(message, subject, reply, headers), link(origin))) return true;
+        replies.abandon(reply);
+        return false;
+      },
+      reaches: (subject, queue) => responder.hasInterest(toRemote.apply(subject) ?? '', queue),
+      isCongested: (subject) => responder.isCongested(toRemote.apply(subject) ?? ''),
+    };
+    requester.subscribe(forwarder);
+    const stopsObserving = [
+      requester.observe((_, isAdded) => {
+        if (!isAdded) responder.interestChanged(replies.subject);
+      }),
+      responder.observe(({ subject }) => {
+        if (filtersOverlap(subject, toLocal.source)) requester.interestChanged(toRemote.source);
+      }),
+    ];
+    return () => {
+      for (const stop of stopsObserving) stop();
+      requester.unsubscribe(forwarder);
+      replies.close();
+    };
+  }
+
+  /** Whether a client of the importer could publish to this subject of the exporter by itself. */
+  #mayReach({ importer, exporter }: ImportPlan, origin: Origin, subject: string): boolean {
+    return this.#plans.some((plan) => {
+      if (plan.granted.kind !== 'service' || plan.importer !== importer || plan.exporter !== exporter)
+        return false;
+      const local = plan.toLocal.apply(subject);
+      return local !== undefined && origin.mayPublish(local);
+    });
+  }
+}

@@ -1,0 +1,123 @@
+import type { Message } from '../protocol/message.ts';
+import { Timer, type TimerQueue } from '../support/timer-queue.ts';
+import type { Account } from './account.ts';
+import type { RoutedSubscription } from './audience.ts';
+import { readdress, routeOf } from './readdress.ts';
+import { internalOrigin, type Origin } from './subject-space.ts';
+
+/** Past this many unanswered requests through one import, the oldest loses its way back. */
+const MOST_OPEN_PATHS = 65_536;
+
+interface Path {
+  reply: string;
+  isStreamed: boolean;
+  expiresMs: number;
+}
+
+export interface ReturnPathOptions {
+  responder: Account;
+  requester: Account;
+  /** Of the subjects that stand in for the requester's reply subjects. */
+  prefix: string;
+  lifetimeMs: number;
+  timers: TimerQueue;
+  link(origin: Origin): Origin;
+}
+
+/** Carries replies back to another account, without showing the responder that account's subjects. */
+export class ReturnPaths implements RoutedSubscription {
+  readonly subject: string;
+  readonly queue = undefined;
+  readonly owner = internalOrigin;
+  readonly #options: ReturnPathOptions;
+  /** In order of expiry. */
+  readonly #paths = new Map<string, Path>();
+  readonly #timer = new Timer(() => this.#expire());
+  /** For replies that ask for a reply themselves. */
+  #opposite: ReturnPaths | undefined;
+  #nextId = 0;
+
+  constructor(options: ReturnPathOptions, opposite?: ReturnPaths) {
+    this.#options = options;
+    this.#opposite = opposite;
+    this.subject = `${options.prefix}.*`;
+    options.responder.subscribe(this);
+  }
+
+  /** Returns the reply subject to show the responder. */
+  open(reply: string, isStreamed: boolean): string {
+    // Acks find their own way, through an import of `$JS.ACK.>`, and clients read facts from them.
+    if (reply === '' || reply.startsWith('$JS.ACK.')) return reply;
+    if (this.#paths.size >= MOST_OPEN_PATHS) this.#dropOldest();
+    const subject = `${this.#options.prefix}.${(this.#nextId++).toString(36)}`;
+    this.#keep(subject, { reply, isStreamed, expiresMs: 0 });
+    return subject;
+  }
+
+  abandon(subject: string): void {
+    this.#paths.delete(subject);
+  }
+
+  deliver(message: Message, origin: Origin): boolean {
+    const subject = routeOf(message);
+    const path = this.#paths.get(subject);
+    if (!path) return false;
+    this.#paths.delete(subject);
+    const { requester, responder, link } = this.#options;
+    if (path.isStreamed) this.#keep(subject, path);
+    else responder.interestChanged(subject);
+    let reply = message.reply();
+    if (reply !== '') {
+      const options = { ...this.#options, responder: requester, requester: responder };
+      this.#opposite ??= new ReturnPaths({ ...options, prefix: `${options.prefix}r` }, this);
+      reply = this.#opposite.open(reply, path.isStreamed);
+    }
+    return requester.publish(readdress(message, path.reply, reply), link(origin)) !== undefined;
+  }
+
+  reaches(subject: string, queue: string | undefined): boolean {
+    const path = this.#paths.get(subject);
+    return path !== undefined && this.#options.requester.hasInterest(path.reply, queue);
+  }
+
+  isCongested(subject: string): boolean {
+    const path = this.#paths.get(subject);
+    return path !== undefined && this.#options.requester.isCongested(path.reply);
+  }
+
+  close(): void {
+    for (const paths of this.#opposite ? [this, this.#opposite] : [this]) {
+      paths.#options.timers.cancel(paths.#timer);
+      paths.#options.responder.unsubscribe(paths);
+    }
+  }
+
+  #keep(subject: string, path: Path): void {
+    const { timers, lifetimeMs } = this.#options;
+    path.expiresMs = timers.nowMs() + lifetimeMs;
+    this.#paths.set(subject, path);
+    timers.setNoLaterThan(this.#timer, path.expiresMs);
+  }
+
+  /** Many at once, since finding the first entry of a map gets slower with each one deleted. */
+  #dropOldest(): void {
+    for (const subject of this.#paths.keys()) {
+      if (this.#paths.size <= MOST_OPEN_PATHS - 1024) break;
+      this.#paths.delete(subject);
+    }
+    this.#options.responder.interestChanged(this.subject);
+  }
+
+  #expire(): void {
+    const { timers, responder } = this.#options;
+    const nowMs = timers.nowMs();
+    for (const [subject, { expiresMs }] of this.#paths) {
+      if (expiresMs > nowMs) {
+        timers.set(this.#timer, expiresMs);
+        break;
+      }
+      this.#paths.delete(subject);
+    }
+    responder.interestChanged(this.subject);
+  }
+}
