@@ -1,7 +1,9 @@
 import { execFileSync } from 'node:child_process';
 import { chmodSync, rmSync } from 'node:fs';
+import { writeDashboard } from './bundle-dashboard.mjs';
 
 rmSync('dist', { recursive: true, force: true });
 execFileSync(process.execPath, ['node_modules/typescript/bin/tsc'], { stdio: 'inherit' });
 execFileSync(process.execPath, ['node_modules/typescript/bin/tsc', '-p', 'clients'], { stdio: 'inherit' });
+await writeDashboard('dist/monitoring/dashboard');
 chmodSync('dist/cli/main.js', 0o755);

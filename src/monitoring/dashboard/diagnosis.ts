@@ -1,0 +1,116 @@
+import type { QueueState, QueueSummary } from '../snapshot-types.ts';
+import { counted, formatCount, formatDuration, formatTime } from './format.ts';
+
+export interface Finding {
+  severity: 'bad' | 'warning' | 'note';
+  label: string;
+  why: string;
+  fix: string;
+  /** Where in the browser the messages concerned are. */
+  state?: QueueState;
+}
+
+// A worker is between two pulls now and then, so younger messages prove nothing.
+const STUCK_AFTER_MS = 3000;
+const BEHIND_AFTER_MS = 60_000;
+
+function whyReadyMessagesWait(queue: QueueSummary): Finding | undefined {
+  const { counts, settings, oldestReadyAgeMs } = queue;
+  const waiting = `${counted(counts.ready, 'message')} ready, the oldest for ${formatDuration(oldestReadyAgeMs)}`;
+  if (queue.pausedUntil) {
+    const why = `Nothing is delivered until ${formatTime(queue.pausedUntil)}.`;
+    return { severity: 'warning', label: 'Paused', why, fix: 'Resume it to deliver now.' };
+  }
+  if (counts.ready === 0 || oldestReadyAgeMs < STUCK_AFTER_MS) return undefined;
+  if (
+    queue.maxAckPending > 0 &&
+    counts.in_flight + (settings.retry ? 0 : counts.retrying) >= queue.maxAckPending
+  ) {
+    return {
+      severity: 'bad',
+      label: 'At its limit',
+      why: `${waiting}, but all ${formatCount(queue.maxAckPending)} slots of max_ack_pending are taken.`,
+      fix: 'See who holds them and whether they ack, or raise max_ack_pending.',
+      state: counts.in_flight > 0 ? 'in_flight' : 'retrying',
+    };
+  }
+  if (settings.rate && queue.takers > 0) {
+    const why = `${waiting}, and godwit.rate allows ${settings.rate}.`;
+    return {
+      severity: 'note',
+      label: 'Rate limited',
+      why,
+      fix: 'Raise the rate to go faster.',
+      state: 'ready',
+    };
+  }
+  if (queue.takers === 0 && counts.in_flight === 0) {
+    const why = `${waiting}, and no worker is asking.`;
+    const fix = 'Start a worker, or check the stream and queue that yours names.';
+    return { severity: 'bad', label: 'No workers', why, fix, state: 'ready' };
+  }
+  if (oldestReadyAgeMs < BEHIND_AFTER_MS) return undefined;
+  return {
+    severity: 'warning',
+    label: 'Behind',
+    why: `${waiting}.`,
+    fix: 'Add workers.',
+    state: 'in_flight',
+  };
+}
+
+function deadMessages({ counts, settings }: QueueSummary): Finding | undefined {
+  if (counts.dead === 0) return undefined;
+  const isHalting = settings.on_dead === 'halt_group' && counts.blocked > 0;
+  const halted = isHalting ? ` Each stops its group; ${formatCount(counts.blocked)} blocked in all.` : '';
+  return {
+    severity: 'bad',
+    label: isHalting ? 'Groups halted' : 'Dead letters',
+    why: `${counted(counts.dead, 'message')} failed for good.${halted}`,
+    fix: 'Read the reasons, then redrive or discard.',
+    state: 'dead',
+  };
+}
+
+function failingMessages({ counts }: QueueSummary): Finding | undefined {
+  if (counts.retrying === 0) return undefined;
+  return {
+    severity: 'warning',
+    label: 'Retrying',
+    why: `${counted(counts.retrying, 'message')} failed and will be tried again.`,
+    fix: "Check the workers' logs; release them to retry now.",
+    state: 'retrying',
+  };
+}
+
+function blockedMessages({ counts, takers }: QueueSummary): Finding | undefined {
+  if (counts.blocked === 0 || counts.ready > 0 || counts.in_flight === 0 || takers === 0) return undefined;
+  return {
+    severity: 'note',
+    label: 'Waiting on groups',
+    why: `${counted(counts.blocked, 'message')} blocked behind an earlier one of the same group.`,
+    fix: 'More workers will not help: see who holds the first of each group.',
+    state: 'in_flight',
+  };
+}
+
+function evictedMessages({ evictions }: QueueSummary): Finding | undefined {
+  if (evictions === 0) return undefined;
+  return {
+    severity: 'warning',
+    label: 'Evictions',
+    why: `The stream's limits removed ${counted(evictions, 'message')} that nobody had settled.`,
+    fix: 'Raise the limits, or set discard to new.',
+  };
+}
+
+const SEVERITIES = ['bad', 'warning', 'note'];
+export const bySeverity = (a: Finding, b: Finding): number =>
+  SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity);
+
+/** What is stuck, why, and how to fix it; the worst first. */
+export function diagnose(queue: QueueSummary): Finding[] {
+  return [whyReadyMessagesWait, deadMessages, failingMessages, blockedMessages, evictedMessages]
+    .flatMap((check) => check(queue) ?? [])
+    .sort(bySeverity);
+}

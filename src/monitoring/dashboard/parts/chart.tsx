@@ -1,0 +1,137 @@
+import type { VNode } from 'preact';
+import { useEffect, useRef, useState } from 'preact/hooks';
+import uPlot from 'uplot';
+import type { Point } from '../history.ts';
+
+const HEIGHT_PIXELS = 132;
+const MIN_SPAN_SECONDS = 30;
+const FONT = '11px system-ui, sans-serif';
+
+interface Props<Name extends string> {
+  title: string;
+  points: Point<Name>[];
+  /** `tone` names a colour of the style sheet. */
+  lines: { name: Name; label?: string; tone: string }[];
+  format(value: number): string;
+  /** The steps between ticks that `format` shows well. */
+  steps?: number[];
+}
+
+const clockOf = (seconds: number): string => new Date(seconds * 1000).toLocaleTimeString('en-GB');
+
+/** A canvas takes no CSS variable, so the colour is read through an element each time that it draws. */
+function colourOf(host: HTMLElement, tone: string, opacity = 1): () => string {
+  return () => {
+    host.style.color = `var(--${tone})`;
+    return getComputedStyle(host).color.replace(')', ` , ${opacity})`);
+  };
+}
+
+function optionsOf<Name extends string>(
+  host: HTMLElement,
+  { lines, format, steps }: Props<Name>,
+): uPlot.Options {
+  const axis = { stroke: colourOf(host, 'muted'), font: FONT, ticks: { show: false } };
+  return {
+    width: host.clientWidth,
+    height: HEIGHT_PIXELS,
+    padding: [8, 8, 0, 0],
+    legend: { show: false },
+    cursor: { y: false, drag: { x: false }, points: { show: false } },
+    scales: {
+      x: { range: (_plot, min, max) => [Math.min(min, max - MIN_SPAN_SECONDS), max] },
+      y: { range: (_plot, _min, max) => [0, Math.max((max || 1) * 1.15, steps?.[0] ?? 0)] },
+    },
+    axes: [
+      { ...axis, size: 24, space: 90, grid: { show: false }, values: (_plot, ticks) => ticks.map(clockOf) },
+      {
+        ...axis,
+        size: 62,
+        space: 28,
+        incrs: steps,
+        grid: { stroke: colourOf(host, 'line'), width: 1 },
+        values: (_plot, ticks) => ticks.map(format),
+      },
+    ],
+    series: [
+      {},
+      ...lines.map(({ tone }) => ({
+        stroke: colourOf(host, tone),
+        fill: colourOf(host, tone, 0.09),
+        width: 1.75,
+        // A lone value between two gaps has no line to show it.
+        points: {
+          show: false,
+          size: 4,
+          fill: colourOf(host, tone),
+          filter: (plot: uPlot, series: number) =>
+            Array.from(plot.data[series]).flatMap((value, index, all) =>
+              value !== null && (all[index - 1] ?? null) === null && (all[index + 1] ?? null) === null
+                ? [index]
+                : [],
+            ),
+        },
+      })),
+    ],
+  };
+}
+
+export const WHOLE_STEPS = Array.from({ length: 12 }, (_, power) =>
+  [1, 2, 5].map((step) => step * 10 ** power),
+).flat();
+export const BYTE_STEPS = Array.from({ length: 50 }, (_, power) => 2 ** power);
+
+export function Chart<Name extends string>(props: Props<Name>): VNode {
+  const { title, points, lines, format } = props;
+  const host = useRef<HTMLDivElement>(null);
+  const plot = useRef<uPlot>(undefined);
+  const [pointedIndex, setPointedIndex] = useState<number>();
+  useEffect(() => {
+    const element = host.current as HTMLDivElement;
+    const hooks = { setCursor: [({ cursor }: uPlot) => setPointedIndex(cursor.idx ?? undefined)] };
+    const created = new uPlot({ ...optionsOf(element, props), hooks }, [[], ...lines.map(() => [])], element);
+    const observer = new ResizeObserver(() =>
+      created.setSize({ width: element.clientWidth, height: HEIGHT_PIXELS }),
+    );
+    observer.observe(element);
+    plot.current = created;
+    return () => {
+      observer.disconnect();
+      created.destroy();
+    };
+  }, []);
+  useEffect(() => {
+    plot.current?.setData([
+      points.map(({ seconds }) => seconds),
+      ...lines.map(({ name }) => points.map((point): number | null => point[name])),
+    ]);
+  }, [points]);
+
+  const point = points.at(pointedIndex ?? -1);
+  return (
+    <figure class="card chart" aria-label={title}>
+      <figcaption>
+        <h2>
+          {title} {pointedIndex !== undefined && point && <small>at {clockOf(point.seconds)}</small>}
+        </h2>
+        <div class="row">
+          {lines.map(({ name, label, tone }) => {
+            const value: number | null = point?.[name] ?? null;
+            return (
+              <span key={name}>
+                <strong>{value === null ? '–' : format(value)}</strong>
+                {label && (
+                  <small>
+                    <i class={`dot ${tone}`} />
+                    {label}
+                  </small>
+                )}
+              </span>
+            );
+          })}
+        </div>
+      </figcaption>
+      <div ref={host} class="plot" />
+    </figure>
+  );
+}

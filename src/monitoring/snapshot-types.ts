@@ -1,0 +1,66 @@
+// What the server tells the dashboard over HTTP, where nobody logs in: so no bodies, headers or reasons.
+
+export const QUEUE_STATES = ['ready', 'in_flight', 'retrying', 'blocked', 'delayed', 'dead'] as const;
+export type QueueState = (typeof QUEUE_STATES)[number];
+export type StateCounts = Record<QueueState, number>;
+
+export interface StreamSummary {
+  account: string;
+  name: string;
+  subjects: string[];
+  retention: string;
+  storage: string;
+  messages: number;
+  bytes: number;
+  firstSequence: number;
+  lastSequence: number;
+  consumers: number;
+  takesDeadLetters: boolean;
+}
+
+export interface QueueSummary {
+  account: string;
+  stream: string;
+  name: string;
+  isDurable: boolean;
+  counts: StateCounts;
+  oldestReadyAgeMs: number;
+  deliveries: number;
+  redeliveries: number;
+  deaths: number;
+  evictions: number;
+  /** Pulls that wait, or 1 for a push queue that someone subscribes to. */
+  takers: number;
+  maxAckPending: number;
+  maxDeliver: number;
+  ackWaitMs: number;
+  filters: string[];
+  /** Its `godwit.` metadata, without that prefix. */
+  settings: Record<string, string>;
+  pausedUntil?: string;
+}
+
+export interface HolderSummary {
+  /** The connection's; absent for a lease from before a restart. */
+  id?: number;
+  name?: string;
+  count: number;
+  /** The first few. */
+  sequences: number[];
+}
+
+export interface Snapshot {
+  /** Monotonic, for rates. */
+  uptimeMs: number;
+  /** Absent when WebSocket is off. */
+  websocketUrl?: string;
+  /** Absent when JetStream is off. */
+  storage?: { diskBytes: number; syncs: number; syncMs: number; hasFailed: boolean };
+  streams: StreamSummary[];
+  queues: QueueSummary[];
+  /** Only when one queue is asked for. */
+  holders?: HolderSummary[];
+  /** How many matched; the lists above are cut at a limit. */
+  streamTotal: number;
+  queueTotal: number;
+}

@@ -1,0 +1,24 @@
+import type { QueueSummary, StateCounts } from '../../src/monitoring/snapshot-types.ts';
+
+export const queueSummary = (
+  counts: Partial<StateCounts>,
+  fields: Partial<QueueSummary> = {},
+): QueueSummary => ({
+  account: '$G',
+  stream: 'JOBS',
+  name: 'workers',
+  isDurable: true,
+  counts: { ready: 0, in_flight: 0, retrying: 0, blocked: 0, delayed: 0, dead: 0, ...counts },
+  oldestReadyAgeMs: 10_000,
+  deliveries: 0,
+  redeliveries: 0,
+  deaths: 0,
+  evictions: 0,
+  takers: 0,
+  maxAckPending: 10,
+  maxDeliver: -1,
+  ackWaitMs: 30_000,
+  filters: [],
+  settings: {},
+  ...fields,
+});
