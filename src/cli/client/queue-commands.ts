@@ -1,0 +1,197 @@
+import type { ConsumerInfo } from '@nats-io/jetstream';
+import type { Command } from 'commander';
+import { type Cell, details, formatNanos, limitText, table } from './format.ts';
+import { choice, parseCount, parseMs, parseNanos } from './option-parsers.ts';
+import { addQueueContentCommands } from './queue-content-commands.ts';
+import {
+  findQueue,
+  QUEUE_TITLES,
+  queueRow,
+  reportOn,
+  reportOnStream,
+  reportOnStreams,
+  STATES,
+  undefinedIfMissing,
+  whyStuck,
+} from './queue-lookup.ts';
+import { addClientCommand, type Session } from './session.ts';
+import { listStreams } from './stream-commands.ts';
+import { confirm, type Terminal } from './terminal.ts';
+
+const METADATA_KEYS = {
+  retry: 'godwit.retry',
+  deadLetter: 'godwit.dead_letter',
+  onDead: 'godwit.on_dead',
+  onDisconnect: 'godwit.on_disconnect',
+  selector: 'godwit.selector',
+  groupBy: 'godwit.group_by',
+  rate: 'godwit.rate',
+  federate: 'godwit.federate',
+} as const;
+
+interface AddOptions extends Partial<Record<keyof typeof METADATA_KEYS, string | false>> {
+  subject?: string;
+  maxAttempts: number;
+  maxInFlight: number;
+  lease?: number;
+}
+
+const UNTIL_RESUMED = '2200-01-01T00:00:00Z';
+
+export function addQueueCommands(program: Command, terminal: Terminal): void {
+  const queue = program
+    .command('queue')
+    .description('manage queues, and see and fix what is in them')
+    .addHelpText('after', "\nA queue's name may be left out when its stream has only one.");
+
+  addClientCommand(queue, terminal, {
+    usage: 'add <stream> [queue]',
+    summary: 'create a queue, and a work-queue stream if the stream is missing',
+    examples: ['queue add emails', `queue add ORDERS heavy --selector 'weight > 2500' --retry 1s,1m`],
+    run: add,
+  })
+    .option('--subject <subject>', 'what the queue reads; a new stream stores this, or else jobs.<stream>')
+    .option('--max-attempts <n>', 'deliveries before a message is dead', parseCount, 5)
+    .option('--retry <durations>', 'waits between attempts; the last repeats', '1s,10s,1m,5m')
+    .option('--no-retry', 'retry at once')
+    .option('--dead-letter <target>', 'keep, or a subject to move dead messages to', 'keep')
+    .option('--no-dead-letter', 'drop terminated messages')
+    .addOption(
+      choice('--on-dead <action>', "whether a dead message's group goes on", ['continue', 'halt_group']),
+    )
+    .addOption(
+      choice('--on-disconnect <action>', "what becomes of a lost worker's messages", ['wait', 'redeliver']),
+    )
+    .option('--selector <expression>', 'take only messages whose headers match')
+    .option('--group-by <source>', 'subject, token:N or header:Name')
+    .option('--rate <rate>', 'most deliveries, such as 100/s or 20/m')
+    .option('--federate <upstreams>', 'borrow from these upstreams')
+    .option('--lease <duration>', 'how long a silent worker keeps a message; the default is 30s', parseNanos)
+    .option('--max-in-flight <n>', 'most messages being worked on at once', parseCount, 10_000);
+
+  addClientCommand(queue, terminal, {
+    usage: 'ls [stream]',
+    summary: 'list queues, with their messages by state',
+    examples: ['queue ls', 'queue ls ORDERS --json'],
+    run: list,
+  });
+
+  addClientCommand(queue, terminal, {
+    usage: 'info <stream> [queue]',
+    summary: "show a queue's settings and state",
+    examples: ['queue info emails'],
+    run: async (session, args) => show(session, await findQueue(session, args)),
+  });
+
+  addClientCommand<{ force?: boolean }>(queue, terminal, {
+    usage: 'rm <stream> [queue]',
+    summary: 'delete a queue, but not its stream',
+    examples: ['queue rm ORDERS heavy --force'],
+    async run(session, args, { force }) {
+      const { stream_name: stream, name } = await findQueue(session, args);
+      await confirm(terminal, `delete the queue ${name} of ${stream}`, force);
+      await session.manager.consumers.delete(stream, name);
+      session.print({ stream, queue: name, deleted: true }, `Deleted the queue ${name} of ${stream}`);
+    },
+  }).option('-f, --force', 'do not ask');
+
+  addQueueContentCommands(queue, terminal);
+
+  addClientCommand<{ for?: number }>(queue, terminal, {
+    usage: 'pause <stream> [queue]',
+    summary: 'stop deliveries; messages are still stored',
+    examples: ['queue pause emails', 'queue pause emails --for 10m'],
+    run: (session, args, options) =>
+      pause(session, args, options.for ? new Date(Date.now() + options.for).toISOString() : UNTIL_RESUMED),
+  }).option('--for <duration>', 'resume after this long', parseMs);
+
+  addClientCommand(queue, terminal, {
+    usage: 'resume <stream> [queue]',
+    summary: 'start deliveries again',
+    examples: ['queue resume emails'],
+    run: (session, args) => pause(session, args, undefined),
+  });
+}
+
+async function add(session: Session, [stream, name = stream]: string[], options: AddOptions): Promise<void> {
+  const { streams, consumers } = session.manager;
+  const metadata = Object.entries(METADATA_KEYS).flatMap(([option, key]) => {
+    const value = options[option as keyof typeof METADATA_KEYS];
+    return typeof value === 'string' ? [[key, value]] : [];
+  });
+  if (metadata.length > 0)
+    session.requireGodwit(
+      `a queue with ${metadata.map(([key]) => key).join(', ')} (see --no-retry and --no-dead-letter)`,
+    );
+  const isNew = !(await streams.info(stream).catch(undefinedIfMissing));
+  if (isNew) {
+    const subjects = [options.subject ?? `jobs.${stream}`];
+    await streams.add({ name: stream, subjects, retention: 'workqueue', discard: 'new', max_bytes: 2 ** 30 });
+  }
+  const config = {
+    durable_name: name,
+    ack_policy: 'explicit' as const,
+    filter_subject: options.subject,
+    ack_wait: options.lease,
+    max_deliver: options.maxAttempts,
+    max_ack_pending: options.maxInFlight,
+    max_waiting: 10_000,
+    metadata: metadata.length > 0 ? Object.fromEntries(metadata) : undefined,
+  };
+  await show(session, await consumers.add(stream, config));
+}
+
+async function list(session: Session, [stream]: string[]): Promise<void> {
+  const reports = stream
+    ? await reportOnStream(session, stream)
+    : await reportOnStreams(
+        session,
+        (await listStreams(session)).map((info) => info.config.name),
+      );
+  session.print(
+    reports,
+    reports.length > 0
+      ? table(QUEUE_TITLES, reports.map(queueRow))
+      : 'No queues yet; godwit queue add makes one.',
+  );
+}
+
+async function show(session: Session, info: ConsumerInfo): Promise<void> {
+  const report = await reportOn(session, info);
+  const { config } = info;
+  const { stats } = report;
+  const subjects = config.filter_subject ?? config.filter_subjects?.join(', ');
+  const text = details([
+    ['Queue', info.name],
+    ['Stream', info.stream_name],
+    [
+      'Subjects',
+      subjects || (await session.manager.streams.info(info.stream_name)).config.subjects?.join(', '),
+    ],
+    ['Max attempts', limitText(config.max_deliver)],
+    ['Max in flight', limitText(config.max_ack_pending)],
+    ['Lease', formatNanos(config.ack_wait ?? 0)],
+    ...Object.entries(config.metadata ?? {}).filter(([key]) => key.startsWith('godwit.')),
+    ...STATES.map((state): [string, Cell] => [
+      state[0].toUpperCase() + state.slice(1).replace('_', ' '),
+      stats[state],
+    ]),
+    ['Oldest ready', stats.oldest_ready_age ? formatNanos(stats.oldest_ready_age) : undefined],
+    ['Waiting pulls', info.num_waiting],
+    ['Not moving', whyStuck(report)],
+  ]);
+  session.print(report, text);
+}
+
+async function pause(session: Session, args: string[], until: string | undefined): Promise<void> {
+  const { stream_name: stream, name } = await findQueue(session, args);
+  if (/^2\.(\d|10)\./.test(session.connection.info?.version ?? '')) session.requireGodwit('pausing');
+  const { paused } = await session.request<{ paused: boolean }>(`CONSUMER.PAUSE.${stream}.${name}`, {
+    pause_until: until,
+  });
+  const end = until === UNTIL_RESUMED ? 'it is resumed' : until;
+  session.print(
+    { stream, queue: name, paused, pause_until: until },
+    paused ? `Paused ${name} until ${end}` : `Resumed ${name}`,
+  );
+}

@@ -1,0 +1,101 @@
+import { type ConsumerInfo, JetStreamApiCodes, JetStreamApiError } from '@nats-io/jetstream';
+import { CommandError, EXIT } from './command-error.ts';
+import { type Cell, formatNanos } from './format.ts';
+import type { Session } from './session.ts';
+
+export const STATES = ['ready', 'in_flight', 'delayed', 'blocked', 'retrying', 'dead'] as const;
+export type QueueStats = Partial<Record<(typeof STATES)[number] | 'oldest_ready_age', number>>;
+
+export interface QueueReport {
+  stream: string;
+  queue: string;
+  stats: QueueStats;
+  info: ConsumerInfo;
+}
+
+export const QUEUE_TITLES = [
+  'STREAM',
+  'QUEUE',
+  'READY',
+  'IN FLIGHT',
+  'DELAYED',
+  'BLOCKED',
+  'RETRYING',
+  'DEAD',
+  'OLDEST',
+  'NOTE',
+];
+
+/** For what may have been deleted since it was listed. */
+export function undefinedIfMissing(error: unknown): undefined {
+  const missing: number[] = [JetStreamApiCodes.StreamNotFound, JetStreamApiCodes.ConsumerNotFound];
+  if (error instanceof JetStreamApiError && missing.includes(error.code)) return undefined;
+  throw error;
+}
+
+export async function listConsumers(session: Session, stream: string): Promise<ConsumerInfo[]> {
+  const consumers: ConsumerInfo[] = [];
+  for await (const info of session.manager.consumers.list(stream)) consumers.push(info);
+  return consumers;
+}
+
+async function listQueues(session: Session, stream: string): Promise<ConsumerInfo[]> {
+  return (await listConsumers(session, stream)).filter((info) => info.config.ack_policy === 'explicit');
+}
+
+/** The name may be left out when the stream has just one queue. */
+export async function findQueue(session: Session, [stream, name]: string[]): Promise<ConsumerInfo> {
+  if (name !== undefined) {
+    const info = await session.manager.consumers.info(stream, name);
+    if (info.config.ack_policy !== 'explicit')
+      throw new Error(`${name} is a consumer with no explicit acks, not a queue`);
+    return info;
+  }
+  const queues = await listQueues(session, stream);
+  if (queues.length === 1) return queues[0];
+  if (queues.length === 0) throw new Error(`the stream ${stream} has no queue`);
+  throw new CommandError(
+    EXIT.usage,
+    `name one of the queues of ${stream}: ${queues.map((info) => info.name).join(', ')}`,
+  );
+}
+
+export async function reportOn(session: Session, info: ConsumerInfo): Promise<QueueReport> {
+  const { stream_name: stream, name: queue } = info;
+  // A stock server knows these two states only.
+  if (!session.mayBeGodwit)
+    return { stream, queue, stats: { ready: info.num_pending, in_flight: info.num_ack_pending }, info };
+  const reply = await session.request<QueueStats>(`GODWIT.STATS.${stream}.${queue}`, {});
+  const stats = Object.fromEntries(
+    [...STATES, 'oldest_ready_age' as const].map((key) => [key, reply[key] ?? 0]),
+  );
+  return { stream, queue, stats, info };
+}
+
+export async function reportOnStream(session: Session, stream: string): Promise<QueueReport[]> {
+  const queues = await listQueues(session, stream);
+  const reports = await Promise.all(queues.map((info) => reportOn(session, info).catch(undefinedIfMissing)));
+  return reports.filter((report) => report !== undefined);
+}
+
+export async function reportOnStreams(session: Session, streams: string[]): Promise<QueueReport[]> {
+  const reports: QueueReport[] = [];
+  for (const stream of streams)
+    reports.push(...((await reportOnStream(session, stream).catch(undefinedIfMissing)) ?? []));
+  return reports;
+}
+
+/** Why messages that are ready are not moving, where that can be told. */
+export function whyStuck({ info, stats }: QueueReport): string | undefined {
+  if (info.paused) return 'paused';
+  if (!stats.ready) return undefined;
+  const limit = info.config.max_ack_pending ?? -1;
+  if (limit > 0 && (stats.in_flight ?? 0) >= limit) return 'at max in flight';
+  return info.num_waiting === 0 && !info.push_bound && !stats.in_flight ? 'no worker' : undefined;
+}
+
+export function queueRow(report: QueueReport): Cell[] {
+  const { stream, queue, stats } = report;
+  const oldest = stats.oldest_ready_age ? formatNanos(stats.oldest_ready_age) : undefined;
+  return [stream, queue, ...STATES.map((state) => stats[state]), oldest, whyStuck(report) ?? ''];
+}

@@ -1,0 +1,135 @@
+import { JetStreamApiError, type JetStreamManager, jetstreamManager } from '@nats-io/jetstream';
+import { type Msg, type NatsConnection, TimeoutError } from '@nats-io/nats-core';
+import { type Command, Option } from 'commander';
+import { connectTo, type Login } from './connect.ts';
+import { jsonLine } from './format.ts';
+import { parseTimerMs } from './option-parsers.ts';
+import type { Terminal } from './terminal.ts';
+
+interface SessionOptions extends Login {
+  server: string;
+  timeout: number;
+  domain?: string;
+  json?: boolean;
+}
+
+/** One command's connection, and its way of answering. */
+export class Session {
+  readonly connection: NatsConnection;
+  readonly manager: JetStreamManager;
+  readonly terminal: Terminal;
+  readonly timeoutMs: number;
+  readonly isJson: boolean;
+  readonly #apiPrefix: string;
+
+  private constructor(
+    connection: NatsConnection,
+    manager: JetStreamManager,
+    terminal: Terminal,
+    options: SessionOptions,
+  ) {
+    this.connection = connection;
+    this.manager = manager;
+    this.terminal = terminal;
+    this.timeoutMs = options.timeout;
+    this.isJson = options.json ?? false;
+    this.#apiPrefix = manager.jetstream().apiPrefix;
+  }
+
+  static async open(terminal: Terminal, options: SessionOptions): Promise<Session> {
+    const { server, timeout, domain } = options;
+    const connection = await connectTo(server, options, timeout);
+    const manager = await jetstreamManager(connection, { domain, timeout, checkAPI: false });
+    return new Session(connection, manager, terminal, options);
+  }
+
+  /** Another domain is another server, which INFO says nothing about. */
+  get mayBeGodwit(): boolean {
+    return this.#apiPrefix !== '$JS.API' || (this.connection.info?.version.includes('-godwit') ?? true);
+  }
+
+  /** A stock server would ignore the feature, or never answer. */
+  requireGodwit(feature: string): void {
+    if (!this.mayBeGodwit)
+      throw new Error(
+        `${feature} needs a Godwit server; this is nats-server ${this.connection.info?.version}`,
+      );
+  }
+
+  /** `subject` is what follows `$JS.API.`. */
+  send(subject: string, body: string | Uint8Array): Promise<Msg> {
+    return this.connection.request(`${this.#apiPrefix}.${subject}`, body, { timeout: this.timeoutMs });
+  }
+
+  async request<Reply>(subject: string, body: object | Uint8Array): Promise<Reply> {
+    const message = await this.send(subject, body instanceof Uint8Array ? body : JSON.stringify(body));
+    const reply = message.json<Reply & { error?: ConstructorParameters<typeof JetStreamApiError>[0] }>();
+    if (reply.error) throw new JetStreamApiError(reply.error);
+    return reply;
+  }
+
+  /** Prints `value` under `--json`, and otherwise the text. */
+  print(value: unknown, text: string): void {
+    this.terminal.output.write(`${this.isJson ? jsonLine(value) : text}\n`);
+  }
+
+  /** For people only, and never on standard output. */
+  remark(text: string): void {
+    this.terminal.errors.write(`${text}\n`);
+  }
+}
+
+export interface CommandDefinition<Options> {
+  usage: string;
+  summary: string;
+  examples: string[];
+  run(session: Session, args: string[], options: Options): Promise<void>;
+}
+
+function connectionOptions(): Option[] {
+  return [
+    new Option('-s, --server <url>', 'nats, tls, ws or wss URL')
+      .env('NATS_URL')
+      .default('nats://127.0.0.1:4222'),
+    new Option('--user <name>', 'user name').env('NATS_USER'),
+    new Option('--password <password>', 'password').env('NATS_PASSWORD'),
+    new Option('--token <token>', 'login token').env('NATS_TOKEN'),
+    new Option('--creds <file>', 'credentials file').env('NATS_CREDS'),
+    new Option('--nkey <file>', 'file with an nkey seed').env('NATS_NKEY'),
+    new Option('--tlsca <file>', 'certificate authority to trust').env('NATS_CA'),
+    new Option('--tlscert <file>', 'client certificate').env('NATS_CERT'),
+    new Option('--tlskey <file>', 'its private key').env('NATS_KEY'),
+    new Option('--inbox-prefix <prefix>', 'where replies go, in place of _INBOX'),
+    new Option('--domain <name>', 'JetStream domain'),
+    new Option('--timeout <duration>', 'for connecting and for each request')
+      .argParser(parseTimerMs)
+      .default(5000, '5s'),
+  ].map((option) => option.helpGroup('Connection:'));
+}
+
+/** Adds a command that runs with a connection to a server. */
+export function addClientCommand<Options = object>(
+  parent: Command,
+  terminal: Terminal,
+  definition: CommandDefinition<Options>,
+): Command {
+  const command = parent
+    .command(definition.usage)
+    .description(definition.summary)
+    .option('--json', 'print JSON, for scripts');
+  for (const option of connectionOptions()) command.addOption(option);
+  command.addHelpText(
+    'after',
+    `\nExamples:\n${definition.examples.map((line) => `  godwit ${line}`).join('\n')}`,
+  );
+  return command.action(async () => {
+    const session = await Session.open(terminal, command.opts());
+    try {
+      await definition.run(session, command.args, command.opts() as Options);
+    } catch (error) {
+      throw error instanceof TimeoutError ? new Error(`no reply within ${session.timeoutMs}ms`) : error;
+    } finally {
+      await session.connection.close();
+    }
+  });
+}

@@ -1,0 +1,133 @@
+import type { DiscardPolicy, RetentionPolicy, StorageType, StreamInfo } from '@nats-io/jetstream';
+import type { Command } from 'commander';
+import { countOf, details, formatBytes, formatNanos, limitText, table } from './format.ts';
+import { choice, parseBytes, parseCount, parseNanos } from './option-parsers.ts';
+import { addClientCommand, type Session } from './session.ts';
+import { confirm, type Terminal } from './terminal.ts';
+
+interface AddOptions {
+  subjects?: string;
+  retention?: RetentionPolicy;
+  storage?: StorageType;
+  discard?: DiscardPolicy;
+  maxMsgs?: number;
+  maxBytes?: number;
+  maxAge?: number;
+  dedupWindow?: number;
+}
+
+export function addStreamCommands(program: Command, terminal: Terminal): void {
+  const stream = program.command('stream').description('add, list, show and remove streams');
+
+  addClientCommand(stream, terminal, {
+    usage: 'add <stream>',
+    summary: 'create a stream',
+    examples: ["stream add ORDERS --subjects 'orders.>' --max-age 30d"],
+    run: add,
+  })
+    .option('--subjects <list>', "subjects to store, with commas between; the default is the stream's name")
+    .addOption(
+      choice('--retention <policy>', 'when messages go; the default is limits', [
+        'limits',
+        'interest',
+        'workqueue',
+      ]),
+    )
+    .addOption(choice('--storage <kind>', 'the default is file', ['file', 'memory']))
+    .addOption(
+      choice('--discard <policy>', 'when full, drop old messages (default) or refuse new ones', [
+        'old',
+        'new',
+      ]),
+    )
+    .option('--max-msgs <n>', 'most messages kept', parseCount)
+    .option('--max-bytes <size>', 'most bytes kept', parseBytes)
+    .option('--max-age <duration>', 'longest a message is kept', parseNanos)
+    .option('--dedup-window <duration>', 'how long message ids are remembered', parseNanos);
+
+  addClientCommand(stream, terminal, {
+    usage: 'ls',
+    summary: 'list streams',
+    examples: ['stream ls --json'],
+    run: list,
+  });
+
+  addClientCommand(stream, terminal, {
+    usage: 'info <stream>',
+    summary: "show a stream's settings and state",
+    examples: ['stream info ORDERS'],
+    run: async (session, [name]) => show(session, await session.manager.streams.info(name)),
+  });
+
+  addClientCommand<{ force?: boolean }>(stream, terminal, {
+    usage: 'rm <stream>',
+    summary: 'delete a stream, with its messages and queues',
+    examples: ['stream rm ORDERS --force'],
+    async run(session, [name], { force }) {
+      const { state } = await session.manager.streams.info(name);
+      await confirm(terminal, `delete ${name} and its ${countOf(state.messages, 'message')}`, force);
+      await session.manager.streams.delete(name);
+      session.print({ stream: name, deleted: true }, `Deleted the stream ${name}`);
+    },
+  }).option('-f, --force', 'do not ask');
+}
+
+export async function listStreams(session: Session): Promise<StreamInfo[]> {
+  const streams: StreamInfo[] = [];
+  for await (const info of session.manager.streams.list()) streams.push(info);
+  return streams;
+}
+
+async function add(session: Session, [name]: string[], options: AddOptions): Promise<void> {
+  const { subjects, retention, storage, discard, maxMsgs, maxBytes, maxAge, dedupWindow } = options;
+  const info = await session.manager.streams.add({
+    name,
+    subjects: subjects?.split(','),
+    retention,
+    storage,
+    discard,
+    max_msgs: maxMsgs,
+    max_bytes: maxBytes,
+    max_age: maxAge,
+    duplicate_window: dedupWindow,
+  });
+  show(session, info);
+}
+
+async function list(session: Session): Promise<void> {
+  const streams = await listStreams(session);
+  const rows = streams.map(({ config, state }) => [
+    config.name,
+    config.subjects?.join(),
+    config.retention,
+    state.messages,
+    formatBytes(state.bytes),
+    state.consumer_count,
+  ]);
+  const titles = ['STREAM', 'SUBJECTS', 'RETENTION', 'MESSAGES', 'SIZE', 'CONSUMERS'];
+  session.print(
+    streams,
+    rows.length > 0 ? table(titles, rows) : 'No streams yet; godwit stream add makes one.',
+  );
+}
+
+function show(session: Session, info: StreamInfo): void {
+  const { config, state } = info;
+  const text = details([
+    ['Stream', config.name],
+    ['Subjects', config.subjects?.join(', ')],
+    ['Retention', config.retention],
+    ['Storage', config.storage],
+    ['When full', config.discard === 'new' ? 'refuse new messages' : 'drop old messages'],
+    ['Max messages', limitText(config.max_msgs)],
+    ['Max size', limitText(config.max_bytes, formatBytes)],
+    ['Max age', limitText(config.max_age, formatNanos)],
+    ['Dedup window', formatNanos(config.duplicate_window ?? 0)],
+    ['Messages', state.messages],
+    ['Size', formatBytes(state.bytes)],
+    ['First', state.messages > 0 ? `${state.first_seq} at ${state.first_ts}` : undefined],
+    ['Last', state.last_seq > 0 ? `${state.last_seq} at ${state.last_ts}` : undefined],
+    ['Consumers', state.consumer_count],
+  ]);
+  session.print(info, text);
+}
