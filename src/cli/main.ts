@@ -1,0 +1,14 @@
+#!/usr/bin/env node
+const words = process.argv.slice(2);
+
+// Each side is loaded only when it is wanted, so that both start quickly.
+try {
+  if (words.length === 0 || words[0] === 'up' || words[0].startsWith('-')) {
+    await (await import('./serve.ts')).serve(words);
+  } else {
+    process.exitCode = await (await import('./commands.ts')).runCommand(words);
+  }
+} catch (error) {
+  console.error(`godwit: ${error instanceof Error ? error.message : error}`);
+  process.exitCode = 1;
+}

@@ -1,0 +1,62 @@
+import type { Draft } from '../config/draft.ts';
+import { describeFlags, Flags } from '../config/flags.ts';
+import { loadSettings, type SettingsSource } from '../config/load-settings.ts';
+import { Server } from '../server/server.ts';
+import { ADVERTISED_VERSION, GODWIT_VERSION } from '../server/version.ts';
+import { sendSignal } from './send-signal.ts';
+
+const USAGE = `Usage:
+  godwit up [flags]   run with streams in ./godwit-data, NATS on 4222, WebSocket on 8080, monitoring on 8222
+  godwit [flags]      run as nats-server would, with only what the flags and the config file ask for
+  godwit help         list the other commands: pub, sub, request, reply, stream, queue, top and more
+
+Flags:`;
+
+function setUpDefaults(draft: Draft): void {
+  draft.hasJetStream = true;
+  draft.jetstream.storeDirectory = 'godwit-data';
+  draft.websocket.port = 8080;
+  draft.monitoring.port = 8222;
+}
+
+function checkSettings(source: SettingsSource): void {
+  for (const warning of loadSettings(source).warnings) console.error(`godwit: warning: ${warning}`);
+  console.error(
+    `godwit: ${source.configFile ? `configuration file ${source.configFile}` : 'the configuration'} is valid`,
+  );
+}
+
+/** Resolves once the server has stopped. Signals that come while it starts wait for that. */
+function runUntilStopped(source: SettingsSource): Promise<void> {
+  return new Promise((resolve, reject) => {
+    const starting = Server.start({ ...source, log: true });
+    starting.catch(reject);
+    const on = (signal: NodeJS.Signals, act: (server: Server) => unknown): void => {
+      process.on(signal, () => starting.then(act).catch(reject));
+    };
+    const stop = (server: Server): Promise<void> => server.close().then(resolve);
+    on('SIGINT', stop);
+    on('SIGTERM', stop);
+    on('SIGHUP', (server) => server.reload());
+    on('SIGUSR1', (server) => server.reopenLog());
+    on('SIGUSR2', (server) => server.drain().then(() => stop(server)));
+  });
+}
+
+/** `godwit up`, and `godwit` with nats-server's flags. */
+export async function serve(words: readonly string[]): Promise<void> {
+  const isUp = words[0] === 'up';
+  const flags = new Flags(words.slice(isUp ? 1 : 0));
+  const source: SettingsSource = {
+    setDefaults: isUp ? setUpDefaults : undefined,
+    configFile: flags.get('config')?.text(),
+    override: (draft) => flags.applyTo(draft),
+  };
+  const signal = flags.get('signal');
+  if (flags.get('help')?.boolean()) console.log(`${USAGE}\n${describeFlags()}`);
+  else if (flags.get('version')?.boolean())
+    console.log(`godwit ${GODWIT_VERSION} (v${ADVERTISED_VERSION} to clients)`);
+  else if (signal) sendSignal(signal);
+  else if (flags.get('t')?.boolean()) checkSettings(source);
+  else await runUntilStopped(source);
+}

@@ -1,0 +1,49 @@
+/** A file and a line, or a flag or an option, which has no line. */
+export interface Place {
+  readonly source: string;
+  readonly line?: number;
+}
+
+export function describePlace({ source, line }: Place): string {
+  return line === undefined ? source : `${source}:${line}`;
+}
+
+/** A setting that cannot be used. The message is complete: it says where, why and what to do. */
+export class ConfigError extends Error {
+  override readonly name = 'ConfigError';
+
+  constructor(place: Place, cause: string) {
+    super(`${describePlace(place)}: ${cause}`);
+  }
+}
+
+function editDistance(left: string, right: string): number {
+  let row = Array.from({ length: right.length + 1 }, (_, index) => index);
+  for (let leftIndex = 0; leftIndex < left.length; leftIndex++) {
+    const next = [leftIndex + 1];
+    for (let index = 0; index < right.length; index++) {
+      const substitution = row[index] + (left[leftIndex] === right[index] ? 0 : 1);
+      next.push(Math.min(substitution, row[index + 1] + 1, next[index] + 1));
+    }
+    row = next;
+  }
+  return row[right.length];
+}
+
+/** The candidate that a slip of the keyboard could have turned into this word. */
+export function nearestWord(word: string, candidates: Iterable<string>): string | undefined {
+  let nearest: string | undefined;
+  let bound = Math.max(2, Math.floor(word.length / 3)) + 1;
+  for (const candidate of candidates) {
+    if (Math.abs(candidate.length - word.length) >= bound) continue;
+    const distance = editDistance(word.toLowerCase(), candidate.toLowerCase());
+    if (distance < bound) [nearest, bound] = [candidate, distance];
+  }
+  return nearest;
+}
+
+/** A hint to append to a message, or nothing. */
+export function suggest(word: string, candidates: Iterable<string>): string {
+  const nearest = nearestWord(word, candidates);
+  return nearest === undefined ? '' : `; did you mean "${nearest}"?`;
+}

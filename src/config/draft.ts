@@ -1,0 +1,67 @@
+import type { ApiLimits } from '../api/limits.ts';
+import { DEFAULT_LIMITS } from '../connections/limits.ts';
+import type { AccountSettings } from '../routing/account-settings.ts';
+import type { Endpoint } from '../transports/listener.ts';
+import type { WebSocketSettings } from '../transports/websocket-engine.ts';
+import { describePlace } from './config-error.ts';
+import { LoginDraft } from './read-login.ts';
+import type { JetStreamSettings, ServerSettings } from './server-settings.ts';
+import type { Setting } from './setting.ts';
+
+type Plain = Omit<ServerSettings, 'client' | 'websocket' | 'monitoring' | 'jetstream' | 'access'>;
+
+/** Settings on their way: the defaults, then the config file, then the flags, each over the last. */
+export class Draft {
+  /** What needs no more work once it has been read. */
+  readonly plain: Plain = {
+    tags: [],
+    metadata: [],
+    limits: { ...DEFAULT_LIMITS },
+    log: {
+      showsDebug: false,
+      showsTrace: false,
+      showsTime: true,
+      usesUtc: false,
+      fileLimitBytes: 0,
+      mostFiles: 0,
+    },
+    lameDuckDurationMs: 120_000,
+    lameDuckGraceMs: 10_000,
+    warnings: [],
+  };
+  readonly client: Endpoint = { host: '127.0.0.1', port: 4222 };
+  allowsPlainClients = false;
+  /** Read last, since flags add to it. */
+  tls: Setting | undefined;
+
+  /** Off while it has no port. Its host is the clients' unless it is given one. */
+  readonly monitoring: Partial<Endpoint> & { isSecure: boolean; basePath: string } = {
+    isSecure: false,
+    basePath: '',
+  };
+  readonly websocket: Partial<Endpoint> & Omit<WebSocketSettings, keyof Endpoint> = {
+    requiresSameOrigin: false,
+    allowedOrigins: [],
+    handshakeTimeoutMs: 2000,
+    compresses: false,
+    responseHeaders: [],
+  };
+
+  hasJetStream = false;
+  readonly jetstream: JetStreamSettings = {
+    syncs: true,
+    isStrict: true,
+    limits: {},
+    accounts: new Map<string, ApiLimits>(),
+  };
+
+  readonly login = new LoginDraft();
+  readonly websocketLogin = new LoginDraft();
+  readonly accounts: AccountSettings[] = [];
+  /** Where some settings were written, for errors that only show once all have been read. */
+  readonly places: Partial<Record<'access' | 'monitoring' | 'payload' | 'system' | 'lameDuck', Setting>> = {};
+
+  warn(setting: Setting, warning: string): void {
+    this.plain.warnings.push(`${describePlace(setting.place)}: ${warning}`);
+  }
+}

@@ -1,0 +1,70 @@
+import type { AccessSettings } from '../auth/access-settings.ts';
+import { checkAccess } from '../auth/check-access.ts';
+import { GLOBAL_ACCOUNT } from '../routing/account-settings.ts';
+import type { TlsSettings } from '../transports/tls-settings.ts';
+import { ConfigError, suggest } from './config-error.ts';
+import type { Draft } from './draft.ts';
+
+const DEFAULT_SYSTEM_ACCOUNT = '$SYS';
+const ANONYMOUS_USER = '$anonymous';
+const LOGIN_TIMEOUT_MS = 2000;
+
+/** Also checks it, and warns that it is an account like any other. */
+export function findSystemAccount(draft: Draft): string | undefined {
+  const names = draft.accounts.map((account) => account.name);
+  const setting = draft.places.system ?? draft.places.access;
+  const name = draft.places.system?.text() ?? DEFAULT_SYSTEM_ACCOUNT;
+  if (!names.includes(name) || !setting) {
+    if (name !== DEFAULT_SYSTEM_ACCOUNT)
+      setting?.fail(`names "${name}", which is no account${suggest(name, names)}`);
+    return undefined;
+  }
+  if (draft.jetstream.accounts.has(name)) setting.fail(`has JetStream on in the system account "${name}"`);
+  draft.warn(
+    setting,
+    `the system account "${name}" gets no server events or requests; use the monitoring port`,
+  );
+  return name;
+}
+
+export function hasOwnAccounts(draft: Draft, systemAccount: string | undefined): boolean {
+  return draft.accounts.some(({ name }) => name !== GLOBAL_ACCOUNT && name !== systemAccount);
+}
+
+export function finishAccess(
+  draft: Draft,
+  systemAccount: string | undefined,
+  tls: TlsSettings | undefined,
+): AccessSettings {
+  const access: AccessSettings = {
+    // The login timer starts before the TLS handshake does.
+    ...(tls && { timeoutMs: tls.timeoutMs + LOGIN_TIMEOUT_MS }),
+    ...draft.login.finish(),
+    accounts: draft.accounts,
+    websocket: draft.websocketLogin.finish(),
+  };
+  const users = access.users ?? [];
+  const names = users.map((user) => user.name ?? user.nkey ?? '');
+  for (const { noAuthUser } of [draft.login, draft.websocketLogin]) {
+    const name = noAuthUser?.text() ?? '';
+    if (!names.includes(name)) noAuthUser?.fail(`names "${name}", who is no user${suggest(name, names)}`);
+  }
+  // As on nats-server, giving only the system account a user leaves the server open to other clients.
+  const guardsOnlySystem =
+    users.length > 0 && users.every((user) => user.account && user.account === systemAccount);
+  if (
+    guardsOnlySystem &&
+    !draft.login.hasBlock &&
+    !access.noAuthUser &&
+    !hasOwnAccounts(draft, systemAccount)
+  ) {
+    access.users = [...users, { name: ANONYMOUS_USER }];
+    access.noAuthUser = ANONYMOUS_USER;
+  }
+  try {
+    checkAccess(access);
+  } catch (error) {
+    throw new ConfigError(draft.places.access?.place ?? { source: 'login' }, (error as Error).message);
+  }
+  return access;
+}

@@ -1,0 +1,68 @@
+import { GLOBAL_ACCOUNT } from '../routing/account-settings.ts';
+import { Draft } from './draft.ts';
+import { findSystemAccount, finishAccess, hasOwnAccounts } from './finish-access.ts';
+import { parseConfigFile } from './parse-config.ts';
+import { readServer } from './read-server.ts';
+import { readTls } from './read-tls.ts';
+import type { ServerSettings } from './server-settings.ts';
+
+/** Where settings come from, weakest first. A reload reads all three again. */
+export interface SettingsSource {
+  setDefaults?(draft: Draft): void;
+  readonly configFile?: string;
+  override?(draft: Draft): void;
+}
+
+function checkCombinations({ plain, places, monitoring, tls }: Draft): void {
+  if (plain.limits.maxPayloadBytes > plain.limits.maxPendingBytes) {
+    places.payload?.fail('leaves max_payload above max_pending, so one message would cut its subscriber off');
+  }
+  if (plain.lameDuckGraceMs >= plain.lameDuckDurationMs) {
+    places.lameDuck?.fail('leaves lame_duck_grace_period no shorter than lame_duck_duration');
+  }
+  if (monitoring.isSecure && !tls) places.monitoring?.fail('needs the certificate of a "tls" block');
+}
+
+function finish(draft: Draft): ServerSettings {
+  checkCombinations(draft);
+  const { client, websocket, monitoring, jetstream } = draft;
+  const tls =
+    draft.tls && (draft.tls.entries().length > 0 || !draft.allowsPlainClients)
+      ? readTls(draft.tls)
+      : undefined;
+  if (tls?.handshakeFirstWaitMs === Number.POSITIVE_INFINITY && draft.allowsPlainClients) {
+    draft.tls?.fail('has handshake_first with no fallback, which leaves no way in for allow_non_tls');
+  }
+  const systemAccount = findSystemAccount(draft);
+  const access = finishAccess(draft, systemAccount, tls);
+  if (tls?.mapsUsers && !access.users)
+    draft.tls?.fail('has verify_and_map, but there are no users to map to');
+  if (!hasOwnAccounts(draft, systemAccount)) jetstream.accounts.set(GLOBAL_ACCOUNT, {});
+  return {
+    ...draft.plain,
+    client: { ...client, tls, allowsPlainClients: draft.allowsPlainClients },
+    websocket:
+      websocket.port === undefined ? undefined : { host: client.host, ...websocket, port: websocket.port },
+    monitoring:
+      monitoring.port === undefined
+        ? undefined
+        : {
+            host: monitoring.host ?? client.host,
+            port: monitoring.port,
+            basePath: monitoring.basePath,
+            tls: monitoring.isSecure ? tls : undefined,
+          },
+    jetstream: draft.hasJetStream ? jetstream : undefined,
+    access,
+    systemAccount,
+  };
+}
+
+/** Throws a `ConfigError` for the first thing that is wrong. */
+export function loadSettings(source: SettingsSource): ServerSettings {
+  const draft = new Draft();
+  source.setDefaults?.(draft);
+  if (source.configFile !== undefined) readServer(parseConfigFile(source.configFile, process.env), draft);
+  source.override?.(draft);
+  return finish(draft);
+}

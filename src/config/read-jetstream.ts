@@ -1,0 +1,86 @@
+import type { ApiLimits } from '../api/limits.ts';
+import type { Draft } from './draft.ts';
+import { refuse, type Setting } from './setting.ts';
+
+const NANOSECONDS_PER_MS = 1e6;
+const refuseClustering = refuse('it is for clusters, and Godwit is one server; remove it');
+
+function readAmount(setting: Setting): number {
+  return setting.integer(-1);
+}
+
+function readDomain(setting: Setting): string | undefined {
+  if (/[\s.*>]/.test(setting.text())) setting.fail('must be one subject token: no spaces, ".", "*" or ">"');
+  return setting.text() || undefined;
+}
+
+/** Only the word `never` gives up the guarantee, so no file from nats-server does so by accident. */
+function readSync(setting: Setting, draft: Draft): void {
+  const isInterval = /^\d/.test(setting.text());
+  draft.jetstream.syncs = isInterval || setting.oneOf(['always', 'never']) === 'always';
+  if (isInterval && setting.durationMs() > 0) {
+    draft.warn(
+      setting,
+      'Godwit syncs before every confirmation, sooner than sync_interval asks; "never" turns that off',
+    );
+  }
+}
+
+function readServerLimits(setting: Setting, limits: ApiLimits): void {
+  setting.read({
+    max_ack_pending: (limit) => (limits.serverMaxAckPending = readAmount(limit)),
+    max_request_batch: (limit) => (limits.maxRequestBatch = readAmount(limit)),
+    duplicate_window: (limit) => (limits.maxDuplicateWindowNs = limit.durationMs() * NANOSECONDS_PER_MS),
+    max_ha_assets: refuseClustering,
+    batch: refuse('the limits on batch publishing are fixed'),
+  });
+}
+
+export function readStoreDirectory(setting: Setting, draft: Draft): void {
+  draft.jetstream.storeDirectory = setting.text() || setting.fail('must not be empty');
+}
+
+export function readJetStream(setting: Setting, draft: Draft): void {
+  draft.hasJetStream = setting.isMap || setting.boolean();
+  if (!setting.isMap) return;
+  const { jetstream } = draft;
+  setting.read({
+    'enabled enable': (flag) => (draft.hasJetStream = flag.boolean()),
+    'store_dir storedir store': (directory) => readStoreDirectory(directory, draft),
+    'max_memory_store max_mem_store max_mem': (limit) =>
+      (jetstream.limits.serverMaxMemoryBytes = readAmount(limit)),
+    'max_file_store max_file': (limit) => (jetstream.limits.serverMaxStorageBytes = readAmount(limit)),
+    domain: (domain) => (jetstream.domain = readDomain(domain)),
+    'sync_interval sync': (interval) => readSync(interval, draft),
+    strict: (flag) => (jetstream.isStrict = flag.boolean()),
+    limits: (block) => readServerLimits(block, jetstream.limits),
+    'encryption_key key ek prev_encryption_key prev_key prev_ek cipher tpm': refuse(
+      'Godwit does not encrypt its store; put store_dir on an encrypted volume',
+    ),
+    'extension_hint unique_tag max_outstanding_catchup meta_compact meta_compact_size meta_compact_sync':
+      refuseClustering,
+    'max_buffered_size max_buffered_msgs request_queue_limit info_queue_limit max_concurrent_io': refuse(
+      'Godwit slows publishers down instead of queueing their requests; remove it',
+    ),
+  });
+}
+
+export function readAccountJetStream(setting: Setting, account: string, draft: Draft): void {
+  if (!setting.isMap && !setting.boolean()) return;
+  const limits: ApiLimits = {};
+  draft.jetstream.accounts.set(account, limits);
+  if (!setting.isMap) return;
+  setting.read({
+    'max_memory max_mem mem memory': (limit) => (limits.maxMemoryBytes = readAmount(limit)),
+    'max_file max_store max_disk store disk': (limit) => (limits.maxStorageBytes = readAmount(limit)),
+    'max_streams streams': (limit) => (limits.maxStreams = readAmount(limit)),
+    'max_consumers consumers': (limit) => (limits.maxConsumers = readAmount(limit)),
+    max_ack_pending: (limit) => (limits.maxAckPending = readAmount(limit)),
+    'max_bytes_required max_stream_bytes max_bytes': (flag) => (limits.maxBytesRequired = flag.boolean()),
+    'memory_max_stream_bytes mem_max_stream_bytes': (limit) =>
+      (limits.memoryMaxStreamBytes = readAmount(limit)),
+    'disk_max_stream_bytes store_max_stream_bytes': (limit) =>
+      (limits.storageMaxStreamBytes = readAmount(limit)),
+    cluster_traffic: refuseClustering,
+  });
+}

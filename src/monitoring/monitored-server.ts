@@ -1,0 +1,28 @@
+import type { Hub } from '../connections/hub.ts';
+import type { Engine } from '../engine/engine.ts';
+import type { Log } from '../support/log.ts';
+
+export interface MonitoredJetStream {
+  readonly engine: Engine;
+  /** The accounts that have JetStream. */
+  accountNames(): string[];
+  /** The `config` object of `/jsz`. */
+  describe(): Record<string, unknown>;
+}
+
+/** All that monitoring sees of the server. */
+export interface MonitoredServer {
+  readonly id: string;
+  readonly name: string;
+  readonly startMs: number;
+  readonly hub: Hub;
+  readonly log: Log;
+  /** Unset when JetStream is off. */
+  readonly jetstream: MonitoredJetStream | undefined;
+  /** The bound address, which may be a wildcard. Unset when WebSocket is off. */
+  readonly websocket: { host: string; port: number; isSecure: boolean } | undefined;
+  /** The fields of `/varz` that follow from the settings. */
+  describe(): Record<string, unknown>;
+  /** Why the server should get no traffic, if there is a reason. */
+  healthProblem(): string | undefined;
+}

@@ -1,0 +1,94 @@
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import { bind, type Endpoint, type Listener } from '../transports/listener.ts';
+import type { TlsSettings } from '../transports/tls-settings.ts';
+import type { MonitoredServer } from './monitored-server.ts';
+import { Query } from './query.ts';
+import { HttpError, type Reply } from './route.ts';
+import { ROUTES } from './routes.ts';
+
+const MOST_CONNECTIONS = 1024;
+const REQUEST_TIMEOUT_MS = 10_000;
+
+export interface MonitoringSettings extends Endpoint {
+  /** Empty, or with a slash in front and none behind. */
+  basePath: string;
+  tls?: TlsSettings;
+}
+
+export interface MonitoringListener extends Listener {
+  renewCertificate(tls: TlsSettings): void;
+}
+
+function routeOf(path: string): string | undefined {
+  if (ROUTES.has(path)) return path;
+  return [...ROUTES.keys()].find((route) => route.endsWith('*') && path.startsWith(route.slice(0, -1)));
+}
+
+class Router {
+  readonly #server: MonitoredServer;
+  readonly #basePath: string;
+  readonly #requestCounts = new Map<string, number>();
+
+  constructor(server: MonitoredServer, basePath: string) {
+    this.#server = server;
+    this.#basePath = basePath;
+  }
+
+  async serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { status, headers, body } = await this.#answer(request).catch((error) => this.#explain(error));
+    const length = Buffer.byteLength(body);
+    response
+      .writeHead(status, { 'x-content-type-options': 'nosniff', 'content-length': length, ...headers })
+      .end(body);
+  }
+
+  async #answer(http: IncomingMessage): Promise<Reply> {
+    if (http.method !== 'GET' && http.method !== 'HEAD')
+      throw new HttpError(405, 'monitoring takes GET only');
+    const basePath = this.#basePath;
+    const [, fullPath, search] = /^([^?]*)\??(.*)$/s.exec(http.url ?? '') as string[];
+    const path = `${fullPath}/`.startsWith(`${basePath}/`) ? fullPath.slice(basePath.length) || '/' : '';
+    const name = routeOf(path) ?? '';
+    const load = ROUTES.get(name);
+    if (!load) throw new HttpError(404, `no such page; try ${basePath}/varz`);
+    const requestCounts = this.#requestCounts.set(name, (this.#requestCounts.get(name) ?? 0) + 1);
+    const query = new Query(new URLSearchParams(search));
+    return (await load())({ server: this.#server, path, basePath, query, http, requestCounts });
+  }
+
+  #explain(error: Error): Reply {
+    const headers = { 'content-type': 'text/plain; charset=utf-8', allow: 'GET, HEAD' };
+    if (error instanceof HttpError) return { status: error.status, headers, body: `${error.message}\n` };
+    this.#server.log.error({ error: error.stack }, 'A monitoring request failed');
+    return { status: 500, headers, body: "internal error; see the server's log\n" };
+  }
+}
+
+export async function listenMonitoring(
+  settings: MonitoringSettings,
+  monitored: MonitoredServer,
+): Promise<MonitoringListener> {
+  // As on nats-server, monitoring asks for no client certificate: probes and scrapers have none.
+  const secure =
+    settings.tls &&
+    (await import('node:https')).createServer({
+      ...settings.tls.context,
+      handshakeTimeout: REQUEST_TIMEOUT_MS,
+    });
+  const server: Server = secure ?? createServer();
+  server.maxConnections = MOST_CONNECTIONS;
+  server.timeout = server.headersTimeout = server.requestTimeout = REQUEST_TIMEOUT_MS;
+  const router = new Router(monitored, settings.basePath);
+  server.on('request', (request, response) => router.serve(request, response));
+  // Node's closeAllConnections would miss those that are still in their TLS handshake.
+  const sockets = new Set<{ destroy(): void }>();
+  server.on('connection', (socket) => sockets.add(socket.on('close', () => sockets.delete(socket))));
+  return {
+    port: await bind(server, settings, monitored.log),
+    renewCertificate: (tls) => secure?.setSecureContext(tls.context),
+    close() {
+      server.close();
+      for (const socket of sockets) socket.destroy();
+    },
+  };
+}

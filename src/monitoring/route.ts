@@ -1,0 +1,40 @@
+import type { IncomingMessage } from 'node:http';
+import type { MonitoredServer } from './monitored-server.ts';
+import type { Query } from './query.ts';
+
+export interface RouteRequest {
+  readonly server: MonitoredServer;
+  /** Without `http_base_path`. */
+  readonly path: string;
+  readonly basePath: string;
+  readonly query: Query;
+  readonly http: IncomingMessage;
+  /** Requests so far, by route. */
+  readonly requestCounts: ReadonlyMap<string, number>;
+}
+
+export interface Reply {
+  readonly status: number;
+  readonly headers: Readonly<Record<string, string>>;
+  readonly body: string | Buffer;
+}
+
+export type Route = (request: RouteRequest) => Reply | Promise<Reply>;
+
+/** Thrown by a route, it becomes a reply with this status. */
+export class HttpError extends Error {
+  readonly status: number;
+
+  constructor(status: number, message: string) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export function jsonTextReply(text: string, status = 200): Reply {
+  return { status, headers: { 'content-type': 'application/json' }, body: text };
+}
+
+export function jsonReply(value: object, status = 200): Reply {
+  return jsonTextReply(JSON.stringify(value, undefined, 2), status);
+}

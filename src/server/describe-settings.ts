@@ -1,0 +1,46 @@
+import type { ServerSettings } from '../config/server-settings.ts';
+import type { Listeners } from './listeners.ts';
+
+const NANOSECONDS_PER_MS = 1e6;
+
+/** Under the names and in the units of nats-server's `/varz`. Holds no secret. */
+export function describeSettings(settings: ServerSettings, listeners: Listeners): Record<string, unknown> {
+  const { client, websocket, monitoring, limits } = settings;
+  const monitoringPort = listeners.monitoring?.port ?? 0;
+  return {
+    host: client.host,
+    port: listeners.tcp?.port,
+    tls_required: (client.tls && !client.allowsPlainClients) || undefined,
+    tls_verify: client.tls?.verifiesClients || undefined,
+    tls_timeout: client.tls && client.tls.timeoutMs / 1000,
+    auth_timeout: settings.access.timeoutMs && settings.access.timeoutMs / 1000,
+    max_connections: limits.maxConnections,
+    max_subscriptions: Number.isFinite(limits.maxSubscriptions) ? limits.maxSubscriptions : undefined,
+    max_control_line: limits.maxControlLineBytes,
+    max_payload: limits.maxPayloadBytes,
+    max_pending: limits.maxPendingBytes,
+    ping_interval: Math.round(limits.pingIntervalMs * NANOSECONDS_PER_MS),
+    ping_max: limits.maxPingsOut,
+    write_deadline: Math.round(limits.writeDeadlineMs * NANOSECONDS_PER_MS),
+    http_host: monitoring?.host,
+    http_port: monitoring?.tls ? 0 : monitoringPort,
+    https_port: monitoring?.tls ? monitoringPort : 0,
+    http_base_path: monitoring?.basePath,
+    cluster: {},
+    gateway: {},
+    leaf: {},
+    mqtt: {},
+    websocket: {
+      host: websocket?.host,
+      port: listeners.websocket?.port,
+      engine: listeners.websocket?.engineName,
+      no_tls: websocket && !websocket.tls,
+      same_origin: websocket?.requiresSameOrigin,
+      allowed_origins: websocket?.allowedOrigins,
+      compression: websocket?.compresses,
+    },
+    tags: settings.tags.length > 0 ? settings.tags : undefined,
+    metadata: settings.metadata.length > 0 ? Object.fromEntries(settings.metadata) : undefined,
+    system_account: settings.systemAccount,
+  };
+}

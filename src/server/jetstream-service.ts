@@ -1,0 +1,143 @@
+import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { serveApi } from '../api/serve-api.ts';
+import type { JetStreamSettings } from '../config/server-settings.ts';
+import { Engine } from '../engine/engine.ts';
+import type { MonitoredJetStream, MonitoredServer } from '../monitoring/monitored-server.ts';
+import { fileDisk } from '../storage/file-disk.ts';
+import { openStore } from '../storage/open-store.ts';
+import { systemClock } from '../support/clock.ts';
+import type { Log } from '../support/log.ts';
+
+type Owner = Pick<MonitoredServer, 'hub' | 'log' | 'name'>;
+
+function warnAbout(directory: string, settings: JetStreamSettings, log: Log): void {
+  if (!settings.syncs) log.warn({}, 'Syncing is off: a power cut can lose what was confirmed');
+  if (existsSync(join(directory, 'jetstream'))) {
+    log.warn({ directory }, "The store directory holds nats-server's streams, which Godwit does not read");
+  }
+}
+
+/** The store, the engine on it, and the API in each account. */
+export class JetStreamService implements MonitoredJetStream {
+  engine!: Engine;
+  /** Set for good once a write or a sync has failed. */
+  failure: string | undefined;
+  readonly #server: Owner;
+  readonly #directory: string;
+  readonly #isThrowaway: boolean;
+  #settings: JetStreamSettings;
+  #stopServing: (() => void)[] = [];
+
+  static async open(
+    server: Owner,
+    settings: JetStreamSettings,
+    mayThrowAway = false,
+  ): Promise<JetStreamService> {
+    const service = new JetStreamService(server, settings, mayThrowAway);
+    try {
+      await service.#openEngine();
+    } catch (error) {
+      service.#removeIfThrowaway();
+      throw error;
+    }
+    service.reconfigure(settings);
+    return service;
+  }
+
+  private constructor(server: Owner, settings: JetStreamSettings, mayThrowAway: boolean) {
+    this.#server = server;
+    this.#settings = settings;
+    this.#isThrowaway = mayThrowAway && settings.storeDirectory === undefined;
+    const temporary = join(tmpdir(), 'godwit');
+    this.#directory = this.#isThrowaway
+      ? mkdtempSync(`${temporary}-`)
+      : resolve(settings.storeDirectory ?? temporary);
+    if (!mayThrowAway && settings.storeDirectory === undefined) {
+      server.log.warn(
+        {},
+        'Streams are kept in a temporary directory, which a reboot may clear; set store_dir',
+      );
+    }
+  }
+
+  accountNames(): string[] {
+    return [...this.#settings.accounts.keys()];
+  }
+
+  describe(): Record<string, unknown> {
+    const { limits, domain, syncs, isStrict } = this.#settings;
+    return {
+      max_memory: limits.serverMaxMemoryBytes ?? -1,
+      max_storage: limits.serverMaxStorageBytes ?? -1,
+      store_dir: this.#directory,
+      sync_always: syncs,
+      domain,
+      strict: isStrict,
+    };
+  }
+
+  reconfigure(settings: JetStreamSettings): void {
+    this.#settings = settings;
+    this.#stopApi();
+    const { engine } = this;
+    const { domain, isStrict: strict } = settings;
+    this.#stopServing = [...settings.accounts].map(([account, limits]) =>
+      serveApi({
+        engine,
+        account,
+        domain,
+        serverName: this.#server.name,
+        limits: { ...settings.limits, ...limits },
+        strict,
+      }),
+    );
+  }
+
+  async close(): Promise<void> {
+    this.#stopApi();
+    try {
+      await this.engine.close();
+    } finally {
+      this.#removeIfThrowaway();
+    }
+  }
+
+  async #openEngine(): Promise<void> {
+    const { hub, log } = this.#server;
+    const { syncs, domain } = this.#settings;
+    const directory = this.#directory;
+    const basics = { clock: systemClock, random: Math.random, log };
+    log.info({ directory }, 'Starting JetStream');
+    warnAbout(directory, this.#settings, log);
+    const store = await openStore({ ...basics, disk: fileDisk, directory, sync: syncs });
+    this.engine = await Engine.open({
+      ...basics,
+      store,
+      domain,
+      spaceOf: (account) => hub.account(account),
+      get maxPayloadBytes() {
+        return hub.limits.maxPayloadBytes;
+      },
+      onFailure: (error) => {
+        this.failure ??= `storage has failed: ${error.message}`;
+        log.error(
+          { directory },
+          `JetStream has stopped, since ${this.failure}; restart the server to recover`,
+        );
+      },
+    }).catch(async (error) => {
+      await store.close().catch(() => {});
+      throw error;
+    });
+  }
+
+  #stopApi(): void {
+    for (const stop of this.#stopServing.splice(0)) stop();
+  }
+
+  #removeIfThrowaway(): void {
+    if (this.#isThrowaway) rmSync(this.#directory, { recursive: true, force: true });
+  }
+}

@@ -1,0 +1,108 @@
+import type { ServerSettings } from '../config/server-settings.ts';
+import type { MonitoredServer } from '../monitoring/monitored-server.ts';
+import type { MonitoringListener } from '../monitoring/monitoring-server.ts';
+import { type Accept, formatEndpoint } from '../transports/listener.ts';
+import { listenTcp, type TcpListener } from '../transports/tcp-listener.ts';
+import { acceptTraced } from '../transports/traced-transport.ts';
+import type { WebSocketSettings } from '../transports/websocket-engine.ts';
+import { listenWebSocket, type WebSocketListener } from '../transports/websocket-listener.ts';
+
+export interface Urls {
+  client: string;
+  websocket?: string;
+  monitoring?: string;
+}
+
+type Owner = MonitoredServer & { readonly settings: ServerSettings };
+
+/** A wildcard is no address to connect to. */
+function urlOf(scheme: string, host: string, port: number): string {
+  const reachable = host === '0.0.0.0' ? '127.0.0.1' : host === '::' ? '::1' : host;
+  return `${scheme}://${formatEndpoint({ host: reachable, port })}`;
+}
+
+/** The server's ports. Launchers wait for the lines that are logged here, word for word. */
+export class Listeners {
+  readonly urls: Urls = { client: '' };
+  tcp: TcpListener | undefined;
+  websocket: WebSocketListener | undefined;
+  monitoring: MonitoringListener | undefined;
+  readonly #server: Owner;
+
+  constructor(server: Owner) {
+    this.#server = server;
+  }
+
+  /** Monitoring comes last, since launchers take an answer from it to mean that clients can connect. */
+  async open(): Promise<void> {
+    const { hub, log } = this.#server;
+    const acceptPlain: Accept = (transport) => hub.accept(transport);
+    const accept: Accept = (transport) =>
+      this.#server.settings.log.showsTrace
+        ? acceptTraced(transport, acceptPlain, log)
+        : hub.accept(transport);
+    await this.#openTcp(accept);
+    await this.#openWebSocket(accept);
+    await this.#openMonitoring();
+  }
+
+  async reconfigure({ client, websocket, monitoring }: ServerSettings): Promise<void> {
+    await this.tcp?.reconfigure(client);
+    if (websocket?.tls) this.websocket?.renewCertificate(websocket.tls);
+    if (monitoring?.tls) this.monitoring?.renewCertificate(monitoring.tls);
+  }
+
+  closeToClients(): void {
+    this.tcp?.close();
+    this.websocket?.close();
+  }
+
+  close(): void {
+    this.closeToClients();
+    this.monitoring?.close();
+  }
+
+  async #openTcp(accept: Accept): Promise<void> {
+    const { hub, log, settings } = this.#server;
+    const { host, tls, allowsPlainClients } = settings.client;
+    this.tcp = await listenTcp(settings.client, accept, log);
+    const { port } = this.tcp;
+    Object.assign(hub.info, { host, port }, settings.advertise);
+    const requiresTls = tls !== undefined && !allowsPlainClients;
+    this.urls.client = urlOf(requiresTls ? 'tls' : 'nats', host, port);
+    log.info({}, `Listening for client connections on ${formatEndpoint({ host, port })}`);
+    if (requiresTls) log.info({}, 'TLS required for client connections');
+  }
+
+  async #openWebSocket(accept: Accept): Promise<void> {
+    const server = this.#server;
+    if (!server.settings.websocket) return;
+    const { host, tls } = server.settings.websocket;
+    this.websocket = await listenWebSocket({
+      get settings() {
+        return server.settings.websocket as WebSocketSettings;
+      },
+      maxPayloadBytes: server.settings.limits.maxPayloadBytes,
+      accept,
+      log: server.log,
+      isAuthRequired: () => server.hub.isAuthRequired('websocket'),
+    });
+    const { port, engineName } = this.websocket;
+    const scheme = tls ? 'wss' : 'ws';
+    this.urls.websocket = urlOf(scheme, host, port);
+    const address = formatEndpoint({ host, port });
+    server.log.info({ engine: engineName }, `Listening for websocket clients on ${scheme}://${address}`);
+  }
+
+  async #openMonitoring(): Promise<void> {
+    const { monitoring } = this.#server.settings;
+    if (!monitoring) return;
+    const { listenMonitoring } = await import('../monitoring/monitoring-server.ts');
+    this.monitoring = await listenMonitoring(monitoring, this.#server);
+    const { port } = this.monitoring;
+    const scheme = monitoring.tls ? 'https' : 'http';
+    this.urls.monitoring = urlOf(scheme, monitoring.host, port) + monitoring.basePath;
+    const address = formatEndpoint({ host: monitoring.host, port });
+    this.#server.log.info({ url: this.urls.monitoring }, `Starting ${scheme} monitor on ${address}`);
+  }
+}

@@ -1,0 +1,196 @@
+import { randomBytes } from 'node:crypto';
+import { API_LEVEL } from '../api/api-level.ts';
+import { loadSettings, type SettingsSource } from '../config/load-settings.ts';
+import type { ServerSettings } from '../config/server-settings.ts';
+import { Hub } from '../connections/hub.ts';
+import type { MonitoredServer } from '../monitoring/monitored-server.ts';
+import { systemClock } from '../support/clock.ts';
+import { isLoopback } from '../transports/listener.ts';
+import { describeSettings } from './describe-settings.ts';
+import { checkReloadable } from './fixed-settings.ts';
+import type { JetStreamService } from './jetstream-service.ts';
+import { drainClients } from './lame-duck.ts';
+import { Listeners } from './listeners.ts';
+import { ProcessFiles } from './process-files.ts';
+import { type LogTarget, ServerLog } from './server-log.ts';
+import { ADVERTISED_VERSION, GODWIT_VERSION } from './version.ts';
+
+const ID_ALPHABET = 'ABCDEFGHIJKLMNOPQRSTUVWXYZ234567';
+
+export interface Launch extends SettingsSource {
+  readonly log: LogTarget;
+  /** With no store directory in the settings, makes one that is removed on close. */
+  readonly hasThrowawayStore?: boolean;
+}
+
+/** Shaped like nats-server's, which some tools check. */
+function newServerId(): string {
+  return `N${Array.from(randomBytes(55), (byte) => ID_ALPHABET[byte % ID_ALPHABET.length]).join('')}`;
+}
+
+/** Wires the parts together, and takes them through start, reload, lame duck mode and stop. */
+export class Server implements MonitoredServer {
+  readonly id = newServerId();
+  readonly name: string;
+  readonly startMs = Date.now();
+  readonly log: ServerLog;
+  readonly hub: Hub;
+  readonly listeners = new Listeners(this);
+  settings: ServerSettings;
+  jetstream: JetStreamService | undefined;
+  readonly #launch: Launch;
+  readonly #files = new ProcessFiles();
+  readonly #stopping = new AbortController();
+  #loadedMs = this.startMs;
+  #draining: Promise<void> | undefined;
+  #closing: Promise<void> | undefined;
+
+  /** Leaves nothing open if it fails. */
+  static async start(launch: Launch): Promise<Server> {
+    const server = new Server(launch);
+    try {
+      await server.#open();
+    } catch (error) {
+      await server.#release().catch(() => {});
+      server.log.close();
+      throw error;
+    }
+    return server;
+  }
+
+  private constructor(launch: Launch) {
+    this.#launch = launch;
+    this.settings = loadSettings(launch);
+    const { name, limits, access, jetstream } = this.settings;
+    this.name = name ?? this.id;
+    this.log = new ServerLog(launch.log);
+    this.log.configure(this.settings.log);
+    const info = {
+      server_id: this.id,
+      server_name: this.name,
+      version: ADVERTISED_VERSION,
+      go: `node${process.versions.node}`,
+      jetstream: jetstream && true,
+      domain: jetstream?.domain,
+      api_lvl: API_LEVEL,
+    };
+    this.hub = new Hub({ clock: systemClock, random: Math.random, log: this.log, limits, access, info });
+  }
+
+  get websocket(): MonitoredServer['websocket'] {
+    const { websocket } = this.settings;
+    const port = this.listeners.websocket?.port;
+    return websocket && port
+      ? { host: websocket.host, port, isSecure: websocket.tls !== undefined }
+      : undefined;
+  }
+
+  describe(): Record<string, unknown> {
+    return {
+      server_id: this.id,
+      server_name: this.name,
+      version: ADVERTISED_VERSION,
+      proto: 1,
+      go: this.hub.info.go,
+      auth_required: this.hub.isAuthRequired('tcp') || undefined,
+      ...describeSettings(this.settings, this.listeners),
+      config_load_time: new Date(this.#loadedMs),
+    };
+  }
+
+  healthProblem(): string | undefined {
+    if (this.#closing) return 'the server is stopping';
+    return this.jetstream?.failure ?? (this.#draining && 'the server is in lame duck mode');
+  }
+
+  /** Reads the settings again. Whatever is wrong with them is logged, and then nothing changes. */
+  async reload(): Promise<void> {
+    if (this.#closing || this.#draining) return;
+    try {
+      const next = loadSettings(this.#launch);
+      checkReloadable(this.settings, next);
+      // Of the steps below only this one can fail, and it is whole or nothing.
+      this.log.configure(next.log);
+      this.settings = next;
+      this.hub.reconfigure(next.limits, next.access);
+      if (next.jetstream) this.jetstream?.reconfigure(next.jetstream);
+      await this.listeners.reconfigure(next);
+      this.#loadedMs = Date.now();
+      this.#logWarnings();
+      this.log.info({}, 'Reloaded server configuration');
+    } catch (error) {
+      this.log.error({}, `Failed to reload server configuration: ${(error as Error).message}`);
+    }
+  }
+
+  reopenLog(): void {
+    if (this.#closing) return;
+    try {
+      this.log.configure(this.settings.log);
+    } catch (error) {
+      this.log.error({}, `Failed to reopen the log file: ${(error as Error).message}`);
+    }
+  }
+
+  /** Takes no new clients, and resolves once the present ones have gone. */
+  drain(): Promise<void> {
+    if (!this.#draining) {
+      this.log.info({}, 'Entering lame duck mode, stop accepting new clients');
+      this.listeners.closeToClients();
+      this.#draining = drainClients(this.hub, this.settings, this.#stopping.signal);
+    }
+    return this.#draining;
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= this.#stop();
+    return this.#closing;
+  }
+
+  async #open(): Promise<void> {
+    this.log.info({ id: this.id, name: this.settings.name }, `Starting Godwit ${GODWIT_VERSION}`);
+    this.#logWarnings();
+    if (this.settings.jetstream) {
+      const { JetStreamService } = await import('./jetstream-service.ts');
+      this.jetstream = await JetStreamService.open(
+        this,
+        this.settings.jetstream,
+        this.#launch.hasThrowawayStore,
+      );
+    }
+    await this.listeners.open();
+    this.#files.write(this.settings, this.listeners.urls);
+    this.log.info({}, 'Server is ready');
+  }
+
+  #logWarnings(): void {
+    const { warnings, client } = this.settings;
+    for (const warning of warnings) this.log.warn({}, warning);
+    if (!isLoopback(client.host) && !client.tls?.verifiesClients && !this.hub.isAuthRequired('tcp')) {
+      this.log.warn({}, `Anyone who can reach ${client.host} may connect: no authorization is set`);
+    }
+  }
+
+  async #stop(): Promise<void> {
+    this.log.info({}, 'Initiating Shutdown...');
+    try {
+      await this.#release();
+      this.log.info({}, 'Server Exiting..');
+    } finally {
+      this.log.close();
+    }
+  }
+
+  async #release(): Promise<void> {
+    this.#stopping.abort();
+    this.listeners.close();
+    try {
+      await this.hub.close();
+      await this.jetstream?.close();
+    } finally {
+      this.#files.remove();
+      // Node finishes closing handles at the end of a turn of its loop.
+      await new Promise((resolve) => setImmediate(() => setImmediate(resolve)));
+    }
+  }
+}

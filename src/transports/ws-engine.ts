@@ -1,0 +1,128 @@
+import { createServer as createHttpServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import { createServer as createHttpsServer, Server as HttpsServer } from 'node:https';
+import type { Socket } from 'node:net';
+import type { TLSSocket } from 'node:tls';
+import { type WebSocket, WebSocketServer } from 'ws';
+import type { TlsDetails, Transport } from '../connections/transport.ts';
+import { addressKeyOf, bind, plainAddress } from './listener.ts';
+import { ignoreError } from './tcp-transport.ts';
+import { admitPeer, tlsServerOptions } from './tls-peer.ts';
+import type { EngineListener, EngineOptions, WebSocketEngine } from './websocket-engine.ts';
+
+const NORMAL_CLOSURE = 1000;
+
+class WsTransport implements Transport {
+  readonly kind = 'websocket';
+  readonly remoteHost: string;
+  readonly remotePort: number;
+  readonly tls: TlsDetails | undefined;
+  readonly info: EngineOptions['info'];
+  readonly #webSocket: WebSocket;
+  readonly #socket: Socket;
+
+  constructor(webSocket: WebSocket, socket: Socket, tls: TlsDetails | undefined, options: EngineOptions) {
+    this.info = options.info;
+    this.remoteHost = plainAddress(socket.remoteAddress);
+    this.remotePort = socket.remotePort ?? 0;
+    this.tls = tls;
+    this.#webSocket = webSocket;
+    this.#socket = socket;
+    const receiver = options.accept(this);
+    webSocket.on('error', ignoreError);
+    webSocket.on('message', (bytes: Buffer) => receiver.receive(bytes, bytes.length));
+    webSocket.on('close', () => receiver.transportClosed());
+  }
+
+  write(chunks: readonly Buffer[], done: () => void): void {
+    const webSocket = this.#webSocket;
+    if (webSocket.readyState !== webSocket.OPEN) return;
+    this.#socket.cork();
+    for (let index = 0; index < chunks.length - 1; index++) webSocket.send(chunks[index]);
+    webSocket.send(chunks[chunks.length - 1], done);
+    this.#socket.uncork();
+  }
+
+  pause(): void {
+    this.#webSocket.pause();
+  }
+
+  resume(): void {
+    this.#webSocket.resume();
+  }
+
+  end(): void {
+    this.#webSocket.close(NORMAL_CLOSURE);
+  }
+
+  destroy(): void {
+    this.#webSocket.terminate();
+  }
+}
+
+function answerPlainRequest(_request: IncomingMessage, response: ServerResponse): void {
+  response.writeHead(400, { connection: 'close' }).end('This port takes NATS clients over WebSocket.\n');
+}
+
+function forbid(socket: Socket, cause: string): void {
+  socket.write(
+    `HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Length: ${cause.length}\r\n\r\n${cause}`,
+  );
+  socket.destroySoon();
+}
+
+async function listen(options: EngineOptions): Promise<EngineListener> {
+  const { tls, compresses } = options.settings;
+  const server = tls ? createHttpsServer(tlsServerOptions(tls)) : createHttpServer();
+  const upgrader = new WebSocketServer({
+    noServer: true,
+    clientTracking: false,
+    maxPayload: options.maxMessageBytes,
+    // A text frame may end in the middle of a character, like any other.
+    skipUTF8Validation: true,
+    handleProtocols: () => false,
+    perMessageDeflate: compresses && { serverNoContextTakeover: true, clientNoContextTakeover: true },
+  });
+  upgrader.on('headers', (lines) => {
+    for (const [name, value] of options.settings.responseHeaders) lines.push(`${name}: ${value}`);
+  });
+
+  // By address, since the socket that is upgraded is not the accepted one when TLS lies between.
+  const handshakes = new Map<string, { socket: Socket; forget(): void }>();
+  server.on('connection', (socket: Socket) => {
+    const key = addressKeyOf(socket);
+    const deadline = setTimeout(() => socket.destroy(), options.settings.handshakeTimeoutMs);
+    const forget = (): void => {
+      clearTimeout(deadline);
+      if (handshakes.get(key)?.socket === socket) handshakes.delete(key);
+      socket.off('close', forget);
+    };
+    handshakes.set(key, { socket: socket.on('close', forget), forget });
+  });
+  server.on('request', answerPlainRequest);
+  server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
+    socket.on('error', ignoreError);
+    const peer = options.settings.tls && admitPeer(socket as TLSSocket, options.settings.tls);
+    const refusal =
+      tls && !peer
+        ? 'the client certificate is not allowed'
+        : options.refusalOf(request.headers.origin, request.headers.host);
+    if (refusal) return forbid(socket, refusal);
+    upgrader.handleUpgrade(request, socket, head, (webSocket) => {
+      handshakes.get(addressKeyOf(socket))?.forget();
+      new WsTransport(webSocket, socket, peer, options);
+    });
+  });
+
+  return {
+    port: await bind(server, options.settings, options.log),
+    renewCertificate(renewed) {
+      if (server instanceof HttpsServer) server.setSecureContext(renewed.context);
+    },
+    close() {
+      server.close();
+      for (const { socket } of handshakes.values()) socket.destroy();
+    },
+  };
+}
+
+export const wsEngine: WebSocketEngine = { name: 'ws', listen };
