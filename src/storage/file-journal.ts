@@ -72,9 +72,12 @@ export class FileJournal implements Journal {
 
   async #write(batch: Buffer, position: number): Promise<void> {
     const sizeBytes = frameBytes(this.#context, batch.length);
-    for (; ; await this.#space.nextLook()) {
+    for (let hasWaited = false; ; hasWaited = true) {
+      if (hasWaited) await this.#space.nextLook();
       const target = this.#files.fileFor(sizeBytes);
       if (!target) continue;
+      // The last of the space is for the checkpoint that will free a file, so the journal takes it slowly.
+      if (!hasWaited && !this.#space.hasRoom && target.endOffset + sizeBytes > target.sizeBytes) continue;
       // Set first, so that the file does not count as a spare while the write is in flight.
       target.lastPosition = position;
       this.#isWriting = true;

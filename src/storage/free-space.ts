@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { withFile } from './disk.ts';
+import { isDiskFull, withFile } from './disk.ts';
 import { RESERVE_NAME, type StoreContext, writeOut } from './store-files.ts';
 
 const LOOK_INTERVAL_MS = 250;
@@ -48,6 +48,9 @@ export class FreeSpace {
     if (!this.#hasReserve) return;
     this.#hasReserve = false;
     await this.#context.disk.remove(this.#reservePath);
+    this.#freeBytes = this.#context.sizes.reserveBytes;
+    this.#bytesSinceLook = 0;
+    this.isFull = false;
   }
 
   /** Resolves when a refused write is worth another try. Rejects once the store is closing. */
@@ -81,7 +84,9 @@ export class FreeSpace {
       const canAffordReserve = this.freeBytes >= sizes.lowSpaceBytes + sizes.reserveBytes;
       if (!this.#hasReserve && canAffordReserve && this.#waiters.length === 0) await this.#makeReserve();
     } catch (error) {
-      log.warn({ err: error, directory }, 'could not check or reserve disk space');
+      // A quota shows only when a write meets it.
+      if (isDiskFull(error)) await this.noteFull().catch(() => {});
+      else log.warn({ err: error, directory }, 'could not check or reserve disk space');
     }
     if (this.hasRoom !== this.#hadRoom) {
       const fields = { directory, freeBytes: this.#freeBytes, neededBytes: sizes.lowSpaceBytes };
@@ -100,5 +105,7 @@ export class FreeSpace {
     this.#hasReserve = true;
     this.#bytesSinceLook += sizes.reserveBytes;
     await withFile(file, () => writeOut(this.#context, file, sizes.reserveBytes, () => this.#isClosed));
+    // The next server would take a part of it for the whole.
+    if (this.#isClosed) await disk.remove(this.#reservePath);
   }
 }
