@@ -63,6 +63,7 @@ export class Logins {
   readonly needsNonce: boolean;
   readonly hasDefaultUser: boolean;
   readonly #token: string | undefined;
+  readonly #decoyPassword: string;
   readonly #defaultUser: User | undefined;
   readonly #users = new Map<string, User>();
   readonly #usersByCertificate = new Map<string, User>();
@@ -80,6 +81,7 @@ export class Logins {
       if (!user.key) this.#usersByCertificate.set(canonicalName(user.user), user);
     }
     if (noAuthUser && !names.has(noAuthUser)) throw new Error(`no_auth_user "${noAuthUser}" is not a user`);
+    this.#decoyPassword = users.find((user) => user.password)?.password ?? '';
     this.#token = token || undefined;
     this.#defaultUser = noAuthUser ? this.#users.get(noAuthUser) : undefined;
     this.hasDefaultUser = this.#defaultUser !== undefined;
@@ -107,7 +109,7 @@ export class Logins {
     // An unknown name gets a comparison too, so that its refusal takes as long.
     return {
       identity: user?.key ? undefined : user,
-      secret: { given: options.pass, expected: user?.password ?? '' },
+      secret: { given: options.pass, expected: user?.password ?? this.#decoyPassword },
     };
   }
 }

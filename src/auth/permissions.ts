@@ -16,7 +16,7 @@ export class SubjectRuleSet {
   readonly #trie = new SubjectTrie<number>(0);
   readonly #matches = new MatchStack<number>();
   readonly #allowsAll: boolean;
-  #cache: MatchCache<number> | undefined;
+  readonly #cache: MatchCache<number> | undefined;
 
   constructor(allow: readonly string[] | undefined, deny: readonly string[], isCached: boolean) {
     this.#allowsAll = allow === undefined;

@@ -14,10 +14,12 @@ export class Flusher {
   stallCount = 0;
   readonly #clock: Clock;
   readonly #timers: TimerQueue;
-  readonly #listed: Outbox[] = [];
+  readonly #listed: (Outbox | undefined)[] = [];
   readonly #stalled = new Map<Reader, Outbox>();
   readonly #stallTimer = new Timer(() => this.#release(() => true));
   #reader: Reader | undefined = undefined;
+  #listedCount = 0;
+  #flushedCount = 0;
   #isDeferred = false;
 
   constructor(clock: Clock, timers: TimerQueue) {
@@ -28,7 +30,7 @@ export class Flusher {
   add(outbox: Outbox): void {
     if (outbox.isListed) return;
     outbox.isListed = true;
-    this.#listed.push(outbox);
+    this.#listed[this.#listedCount++] = outbox;
     if (this.#reader === undefined) this.#flushLater();
   }
 
@@ -40,7 +42,7 @@ export class Flusher {
   endRead(isPartial: boolean): void {
     this.#reader = undefined;
     if (!isPartial) this.#flush();
-    else if (this.#listed.length > 0) this.#flushLater();
+    else if (this.#listedCount > 0) this.#flushLater();
   }
 
   stallReaderFor(outbox: Outbox): void {
@@ -72,9 +74,13 @@ export class Flusher {
   }
 
   #flush(): void {
-    for (let outbox = this.#listed.pop(); outbox !== undefined; outbox = this.#listed.pop()) {
+    // In order, so that a PONG leaves after the messages that were published before its PING.
+    while (this.#flushedCount < this.#listedCount) {
+      const outbox = this.#listed[this.#flushedCount] as Outbox;
+      this.#listed[this.#flushedCount++] = undefined;
       outbox.isListed = false;
       outbox.flush();
     }
+    this.#flushedCount = this.#listedCount = 0;
   }
 }

@@ -87,10 +87,8 @@ export class Session {
     const options = this.options;
     this.inMessages++;
     this.inBytes += sent.payloadEnd - sent.headersStart;
-    if (options.pedantic && !hasLiteralSubject(sent)) {
-      this.#refuse('Invalid Publish Subject');
-      return;
-    }
+    // Reported but still routed, since JetStream requests may end in a filter.
+    if (options.pedantic && !hasLiteralSubject(sent)) this.#refuse('Invalid Publish Subject');
     const message = this.#mappings === undefined ? sent : this.#mappings.apply(sent);
     if (message !== undefined && !this.#authorize(message)) return;
     this.confirm();
