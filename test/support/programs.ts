@@ -59,7 +59,7 @@ export interface RunningProgram {
 export function startProgram(
   program: string,
   args: string[],
-  options: { cwd?: string; env?: NodeJS.ProcessEnv } = {},
+  options: { cwd?: string; env?: NodeJS.ProcessEnv; uid?: number; gid?: number } = {},
 ): RunningProgram {
   const child = spawn(program, args, { ...options, stdio: ['ignore', 'pipe', 'pipe'] });
   const exited = once(child, 'close').then(([code]) => code as number | null);

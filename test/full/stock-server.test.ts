@@ -1,0 +1,99 @@
+import { jetstreamManager } from '@nats-io/jetstream';
+import { expect, onTestFinished, test } from 'vitest';
+import { kvOnceStore, MissingFeatureError, once, openQueue, PermanentError } from '../../clients/index.ts';
+import { commandLineFor } from '../cli/command-line.ts';
+import { collect, eventually, watchWorker } from '../client/queues.ts';
+import { startNatsServer } from '../support/programs.ts';
+import { connectClient } from '../support/servers.ts';
+
+const PLAIN = { retry: false, deadLetter: false } as const;
+
+async function startStock() {
+  const { url, stop } = await startNatsServer();
+  onTestFinished(stop);
+  const connection = await connectClient(url);
+  return { connection, manager: await jetstreamManager(connection), godwit: commandLineFor(url) };
+}
+
+async function featuresMissedBy(attempt: Promise<unknown>) {
+  const error = await attempt.catch((thrown) => thrown);
+  expect(error).toBeInstanceOf(MissingFeatureError);
+  return error.features;
+}
+
+test('the library names each feature that nats-server lacks, and stores nothing', async () => {
+  const { connection, manager } = await startStock();
+  expect(await featuresMissedBy(openQueue(connection, 'work'))).toEqual(['retry', 'deadLetter']);
+  expect(
+    await featuresMissedBy(openQueue(connection, 'work', { ...PLAIN, selector: 'a = 1', rate: '1/s' })),
+  ).toEqual(['selector', 'rate']);
+  expect(await collect(manager.streams.names())).toEqual([]);
+
+  const queue = await openQueue(connection, 'work', PLAIN);
+  expect(await featuresMissedBy(queue.add(1, { delay: '1s', priority: 0, group: 'g' }))).toEqual([
+    'delay',
+    'priority',
+    'group',
+  ]);
+  expect(
+    await featuresMissedBy(queue.addMany([{ data: 1 }, { data: 2, headers: { 'godwit-delay': '1s' } }])),
+  ).toEqual(['godwit-delay']);
+  expect(await featuresMissedBy(queue.call(1, { priority: 9 }))).toEqual(['priority']);
+  expect(await featuresMissedBy(collect(queue.browse()))).toEqual(['browse']);
+  for (const operation of ['stats', 'redrive', 'discard'])
+    expect(await featuresMissedBy(queue[operation]())).toEqual([operation]);
+  expect(await featuresMissedBy(queue.cancel(1))).toEqual(['cancel']);
+  expect((await manager.streams.info('work')).state.last_seq).toBe(0);
+
+  watchWorker(queue, (job) => featuresMissedBy(queue.add(2, { ack: job })));
+  expect(await queue.call(1)).toEqual(['ack']);
+});
+
+test('ids, workers, retries, calls and once work on nats-server', async () => {
+  const { connection, manager } = await startStock();
+  await openQueue(connection, 'work', PLAIN);
+  const queue = await openQueue(connection, 'work', { maxAttempts: 3 });
+  await queue.add('flaky', { id: 'a' });
+  expect(await queue.add('flaky', { id: 'a' })).toEqual({ sequence: 1, duplicate: true });
+  const worker = watchWorker(queue, ({ data, attempt }) => {
+    if (data === 'hopeless') throw new PermanentError('never');
+    if (data === 'flaky' && attempt < 3) throw new Error('not yet');
+    return `${data}!`;
+  });
+  await expect(queue.call('hopeless')).rejects.toThrow('never');
+  expect(await queue.call('fine')).toBe('fine!');
+  await eventually(() => manager.consumers.info('work', 'work')).toMatchObject({
+    num_pending: 0,
+    num_ack_pending: 0,
+  });
+  await worker.close();
+  expect(worker.data().sort()).toEqual(['fine', 'flaky', 'flaky', 'flaky', 'hopeless']);
+  expect(worker.errors).toHaveLength(3);
+
+  const store = await kvOnceStore(connection, 'done');
+  expect([await once('a', store, () => 1), await once('a', store, () => 2)]).toEqual([
+    { ran: true, result: 1 },
+    { ran: false },
+  ]);
+});
+
+test('the command line works on nats-server, and says what needs Godwit', async () => {
+  const { godwit } = await startStock();
+  for (const words of [
+    'queue add work',
+    'pub jobs.work 1 --delay 1s',
+    'queue browse work',
+    'queue redrive work',
+    'queue cancel work --seq 1',
+  ]) {
+    expect(await godwit.run(words)).toMatchObject({
+      code: 1,
+      errors: expect.stringContaining('needs a Godwit server'),
+    });
+  }
+  await godwit.json('queue add work --no-retry --no-dead-letter');
+  await godwit.json('pub jobs.work 1 -J');
+  expect((await godwit.json('queue ls'))[0].stats).toEqual({ ready: 1, in_flight: 0 });
+  expect((await godwit.json('top -n 1')).streams).toMatchObject([{ stream: 'work', messages: 1 }]);
+  expect(await godwit.json('stream rm work -f')).toEqual({ stream: 'work', deleted: true });
+});
