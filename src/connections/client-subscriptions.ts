@@ -26,7 +26,7 @@ function violation(subject: string, queue: string | undefined): string {
   return `Permissions Violation for Subscription to ${JSON.stringify(subject)}${queueText}`;
 }
 
-class ClientSubscription implements RoutedSubscription {
+export class ClientSubscription implements RoutedSubscription {
   readonly subject: string;
   readonly queue: string | undefined;
   readonly owner: Origin;
@@ -56,10 +56,14 @@ class ClientSubscription implements RoutedSubscription {
     return this.#session.outbox.isCongested;
   }
 
+  accepts(message: Message, origin: Origin): boolean {
+    if (origin === this.owner && !this.#session.options.echo) return false;
+    return this.filter === undefined || this.#passes(this.filter, message);
+  }
+
   deliver(message: Message, origin: Origin): boolean {
+    if (!this.accepts(message, origin)) return false;
     const session = this.#session;
-    if (origin === this.owner && !session.options.echo) return false;
-    if (this.filter !== undefined && !this.#passes(this.filter, message)) return false;
     const chunk = session.outbox.reserve(encodedSizeBound(message, this.sid));
     if (chunk === undefined) return false;
     encodeMessage(message, this.sid, session.options.headers, chunk);

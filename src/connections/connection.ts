@@ -60,6 +60,10 @@ export class Connection implements Origin, Receiver, OperationHandler, OutboxOwn
     return this.session?.options.name ?? '';
   }
 
+  get isLoggedIn(): boolean {
+    return this.session !== undefined || !this.#handshake.logins.isRequired;
+  }
+
   get isPaused(): boolean {
     return this.#intake.isPaused;
   }

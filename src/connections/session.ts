@@ -13,6 +13,7 @@ import { hasEmptyToken } from '../routing/subject-trie.ts';
 import { equalBytes } from '../support/bytes.ts';
 import { ClientSubscriptions } from './client-subscriptions.ts';
 import type { HubState } from './hub-state.ts';
+import { asksForTrace, MessageTrace } from './message-trace.ts';
 import type { Outbox } from './outbox.ts';
 
 const STAR = 42;
@@ -23,6 +24,10 @@ const RETURN_PATH_PREFIX = Buffer.from('_R_.');
 
 function replyStartsWith({ bytes, replyStart, replyEnd }: Message, prefix: Buffer): boolean {
   return replyEnd - replyStart > prefix.length && equalBytes(prefix, 0, bytes, replyStart, prefix.length);
+}
+
+function publishViolation(role: string, subject: string): string {
+  return `Permissions Violation for Publish ${role} ${JSON.stringify(subject)}`;
 }
 
 /** Makes a string only of a subject that has a wildcard character, as pedantic is the default. */
@@ -89,11 +94,8 @@ export class Session {
     this.inBytes += sent.payloadEnd - sent.headersStart;
     // Reported but still routed, since JetStream requests may end in a filter.
     if (options.pedantic && !hasLiteralSubject(sent)) this.#refuse('Invalid Publish Subject');
-    const message = this.#mappings === undefined ? sent : this.#mappings.apply(sent);
-    if (message !== undefined && !this.#authorize(message)) return;
-    this.confirm();
-    if (message === undefined || this.account.publish(message, this.origin) !== undefined) return;
-    if (options.no_responders && message.hasReply) this.#reportNoResponders(message);
+    if (asksForTrace(sent)) this.#routeTraced(sent);
+    else this.#route(sent, undefined);
   }
 
   subscribe(subject: string, queue: string | undefined, sid: string): void {
@@ -111,23 +113,39 @@ export class Session {
     if (this.options.verbose) this.outbox.writeText('+OK\r\n');
   }
 
-  #authorize(message: Message): boolean {
+  /** Returns the text of the error if it was refused. */
+  #route(sent: Message, trace: MessageTrace | undefined): string | undefined {
+    const message = this.#mappings === undefined ? sent : this.#mappings.apply(sent);
+    const error = message && this.#violationBy(message);
+    if (error !== undefined) {
+      this.#refuse(error);
+      return error;
+    }
+    this.confirm();
+    if (message === undefined) return undefined;
+    if (message !== sent) trace?.record('sm', { to: message.subject() });
+    const isTaken = this.account.publish(message, this.origin, trace?.courier) !== undefined;
+    if (!isTaken && this.options.no_responders && message.hasReply) this.#reportNoResponders(message);
+    return undefined;
+  }
+
+  #routeTraced(sent: Message): void {
+    const trace = new MessageTrace(sent, this, this.#hub);
+    const { destination } = trace;
+    if (destination === undefined || this.mayPublish(destination)) trace.report(this.#route(sent, trace));
+    else this.#refuse(publishViolation('to', destination));
+  }
+
+  #violationBy(message: Message): string | undefined {
     const rules = this.#publishRules;
     if (rules !== undefined && !rules.allows(message.bytes, message.routeStart, message.routeEnd)) {
       const responses = this.identity.permissions?.responses;
-      if (!responses || !this.replyGrants?.use(message.subject(), responses)) {
-        return this.#refuse(`Permissions Violation for Publish to ${JSON.stringify(message.subject())}`);
-      }
+      const subject = message.subject();
+      if (!responses || !this.replyGrants?.use(subject, responses)) return publishViolation('to', subject);
     }
-    if (
-      message.hasReply &&
-      (replyStartsWith(message, ACK_PREFIX) || replyStartsWith(message, RETURN_PATH_PREFIX))
-    ) {
-      return this.#refuse(
-        `Permissions Violation for Publish with Reply of ${JSON.stringify(message.reply())}`,
-      );
-    }
-    return true;
+    const isReplyReserved =
+      replyStartsWith(message, ACK_PREFIX) || replyStartsWith(message, RETURN_PATH_PREFIX);
+    return isReplyReserved ? publishViolation('with Reply of', message.reply()) : undefined;
   }
 
   #reportNoResponders(request: Message): void {
@@ -143,11 +161,10 @@ export class Session {
   }
 
   /** Only the first is a warning, so that a client cannot flood the log. */
-  #refuse(error: string): false {
+  #refuse(error: string): void {
     const fields = { cid: this.origin.id, user: this.identity.user || undefined };
     this.#hub.log[this.#hasLoggedRefusal ? 'debug' : 'warn'](fields, error);
     this.#hasLoggedRefusal = true;
     this.outbox.writeText(`-ERR '${error}'\r\n`);
-    return false;
   }
 }

@@ -32,6 +32,8 @@ export interface Transport {
 
 /** What a transport reports to. */
 export interface Receiver {
+  /** Until then, a transport that gathers frames should keep them small. */
+  readonly isLoggedIn: boolean;
   /** Takes `bytes` up to `end`, cut anywhere. The buffer may be reused as soon as this returns. */
   receive(bytes: Buffer, end: number): void;
   /** Must follow every close, whichever side caused it. May be called repeatedly. */

@@ -4,6 +4,7 @@ import type { Account } from '../routing/account.ts';
 import { internalOrigin } from '../routing/subject-space.ts';
 import { Connection } from './connection.ts';
 import type { HubState } from './hub-state.ts';
+import { describeServer } from './server-description.ts';
 
 function describe({ settings, responses }: Permissions): object {
   return {
@@ -14,7 +15,7 @@ function describe({ settings, responses }: Permissions): object {
 }
 
 /** Tells a client of this account who it is logged in as, and what it may do. */
-export function serveUserInfo(account: Account, { info, clock }: HubState): void {
+export function serveUserInfo(account: Account, hub: HubState): void {
   account.subscribe({
     subject: '$SYS.REQ.USER.INFO',
     queue: undefined,
@@ -23,15 +24,7 @@ export function serveUserInfo(account: Account, { info, clock }: HubState): void
       if (!(origin instanceof Connection) || !origin.session || !request.hasReply) return false;
       const { user, permissions } = origin.session.identity;
       const response = {
-        server: {
-          name: info.server_name,
-          host: info.host,
-          id: info.server_id,
-          ver: info.version,
-          domain: info.domain,
-          jetstream: info.jetstream === true,
-          time: new Date(clock.wallMs()).toISOString(),
-        },
+        server: describeServer(hub),
         data: { user, account: account.name, permissions: permissions && describe(permissions) },
       };
       const payload = Buffer.from(JSON.stringify(response));

@@ -2,6 +2,7 @@ import type { Message } from '../protocol/message.ts';
 import { type Random, randomUint32 } from '../support/random.ts';
 import {
   Audience,
+  type Courier,
   deliverAcrossGroups,
   deliverToGroup,
   type Member,
@@ -67,12 +68,12 @@ export class Account implements SubjectSpace {
     this.#announce(subscription, false);
   }
 
-  publish(message: Message, origin: Origin): Subscription | undefined {
+  publish(message: Message, origin: Origin, courier?: Courier): Subscription | undefined {
     const matches = this.#matches;
     const base = matches.top;
     this.#cache.match(message.bytes, message.routeStart, message.routeEnd, matches);
     try {
-      return this.#deliver(base, matches.top, message, origin);
+      return this.#deliver(base, matches.top, message, origin, courier);
     } finally {
       this.#popMatches(base);
     }
@@ -134,7 +135,13 @@ export class Account implements SubjectSpace {
     };
   }
 
-  #deliver(base: number, top: number, message: Message, origin: Origin): Subscription | undefined {
+  #deliver(
+    base: number,
+    top: number,
+    message: Message,
+    origin: Origin,
+    courier: Courier | undefined,
+  ): Subscription | undefined {
     const audiences = this.#matches.values;
     let taker: Subscription | undefined;
     let grouped: Audience | undefined;
@@ -144,17 +151,18 @@ export class Account implements SubjectSpace {
       const plain = audience.plain;
       for (let index = 0, count = plain.length; index < count; index++) {
         const member = plain[index];
-        if (member.isActive && member.subscription.deliver(message, origin)) taker = member.subscription;
+        if (member.take(message, origin, courier)) taker = member.subscription;
       }
       if (audience.groups === undefined) continue;
       spansGroups = grouped !== undefined;
       grouped = audience;
     }
-    if (spansGroups) return deliverAcrossGroups(audiences.slice(base, top), message, origin) ?? taker;
+    if (spansGroups)
+      return deliverAcrossGroups(audiences.slice(base, top), message, origin, courier) ?? taker;
     const groups = grouped?.groups;
     if (groups === undefined) return taker;
     for (let index = 0, count = groups.length; index < count; index++) {
-      taker = deliverToGroup(groups[index], message, origin) ?? taker;
+      taker = deliverToGroup(groups[index], message, origin, courier) ?? taker;
     }
     return taker;
   }

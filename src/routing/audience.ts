@@ -11,6 +11,9 @@ export interface RoutedSubscription extends Subscription {
   reaches?(subject: string, queue: string | undefined): boolean;
 }
 
+/** Stands between an account and its subscribers for one message, and says whether each took it. */
+export type Courier = (subscription: Subscription, message: Message, origin: Origin) => boolean;
+
 export class Member {
   readonly subscription: RoutedSubscription;
   readonly audience: Audience;
@@ -24,6 +27,13 @@ export class Member {
     this.audience = audience;
     this.list = list;
     this.index = list.push(this) - 1;
+  }
+
+  take(message: Message, origin: Origin, courier: Courier | undefined): boolean {
+    if (!this.isActive) return false;
+    return courier === undefined
+      ? this.subscription.deliver(message, origin)
+      : courier(this.subscription, message, origin);
   }
 }
 
@@ -96,11 +106,17 @@ export class Audience {
 }
 
 /** Offers a message to members in turn, until one takes it. */
-function offer(members: Member[], turn: number, message: Message, origin: Origin): Subscription | undefined {
+function offer(
+  members: Member[],
+  turn: number,
+  message: Message,
+  origin: Origin,
+  courier: Courier | undefined,
+): Subscription | undefined {
   const count = members.length;
   for (let tried = 0; tried < count; tried++) {
     const member = members[(turn + tried) % count];
-    if (member.isActive && member.subscription.deliver(message, origin)) return member.subscription;
+    if (member.take(message, origin, courier)) return member.subscription;
   }
   return undefined;
 }
@@ -114,9 +130,12 @@ export function deliverToGroup(
   group: QueueGroup,
   message: Message,
   origin: Origin,
+  courier: Courier | undefined,
 ): Subscription | undefined {
   const turn = nextTurn(group);
-  return offer(group.near, turn, message, origin) ?? offer(group.linked, turn, message, origin);
+  return (
+    offer(group.near, turn, message, origin, courier) ?? offer(group.linked, turn, message, origin, courier)
+  );
 }
 
 /** For the rare subject that matches several filters with groups: one name is one group across them. */
@@ -124,6 +143,7 @@ export function deliverAcrossGroups(
   audiences: readonly Audience[],
   message: Message,
   origin: Origin,
+  courier: Courier | undefined,
 ): Subscription | undefined {
   const partsByName = new Map<string, QueueGroup[]>();
   for (const group of audiences.flatMap((audience) => audience.groups ?? [])) {
@@ -136,7 +156,8 @@ export function deliverAcrossGroups(
     const turn = nextTurn(parts[0]);
     const near = parts.flatMap((part) => part.near);
     const linked = parts.flatMap((part) => part.linked);
-    taker = offer(near, turn, message, origin) ?? offer(linked, turn, message, origin) ?? taker;
+    taker =
+      offer(near, turn, message, origin, courier) ?? offer(linked, turn, message, origin, courier) ?? taker;
   }
   return taker;
 }

@@ -81,8 +81,8 @@ test('subjects that are used once stay out of the cache', () => {
 test('a delivery may publish, subscribe and unsubscribe', () => {
   const { account, subscribe, publish } = setUp();
   const inner = subscribe('inner');
-  let nested;
-  let late;
+  let nested: unknown;
+  let late: unknown;
   const first = subscribe('outer', {
     takes() {
       account.unsubscribe(first);

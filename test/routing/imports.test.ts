@@ -97,7 +97,7 @@ test('a reply can be answered in its turn', () => {
 
 test('the exporter sees a linked origin that may publish only what was imported', () => {
   const { hub, b } = setUp({ kind: 'service', subject: 'ask.*' }, { to: 'remote.*' });
-  let seen;
+  let seen = [];
   listen(hub.account('A'), 'ask.x', (_, origin) => {
     seen = [origin.kind, origin.mayPublish('ask.y'), origin.mayPublish('other')];
   });
