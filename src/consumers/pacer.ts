@@ -1,0 +1,52 @@
+import { parseTimeMicros } from '../support/time-text.ts';
+import type { ConsumerState } from './consumer-state.ts';
+
+/** Timers fire late. This share of a rate's period may be made up afterwards, and is taken off the rate. */
+const SLACK_SHARE = 0.01;
+
+/** Says when a consumer may next deliver, by its pause, its rates and its replay policy. Not durable. */
+export class Pacer {
+  /** False for most consumers, which then pay nothing. */
+  isActive = false;
+  pausedUntilMs = 0;
+  readonly #state: ConsumerState;
+  #nextByCountMs = 0;
+  #nextByBytesMs = 0;
+  #lastSentMs = 0;
+  #lastStoredMicros = 0;
+
+  constructor(state: ConsumerState) {
+    this.#state = state;
+    this.configure();
+  }
+
+  configure(): void {
+    const { config, settings } = this.#state;
+    this.pausedUntilMs = (parseTimeMicros(config.pause_until ?? '') ?? 0) / 1000;
+    this.isActive =
+      Boolean(config.pause_until || config.rate_limit_bps || settings.rate) ||
+      config.replay_policy === 'original';
+  }
+
+  earliestMs(storedMicros: number): number {
+    const replays = this.#state.config.replay_policy === 'original' && this.#lastStoredMicros > 0;
+    const replayMs = replays ? this.#lastSentMs + (storedMicros - this.#lastStoredMicros) / 1000 : 0;
+    return Math.max(this.pausedUntilMs, this.#nextByCountMs, this.#nextByBytesMs, Math.floor(replayMs));
+  }
+
+  onSent(storedMicros: number, bytes: number, nowMs: number): void {
+    const { config, settings } = this.#state;
+    this.#lastSentMs = nowMs;
+    this.#lastStoredMicros = Math.max(this.#lastStoredMicros, storedMicros);
+    if (settings.rate) {
+      const slackMs = settings.rate.periodMs * SLACK_SHARE;
+      this.#nextByCountMs =
+        Math.max(this.#nextByCountMs, nowMs - slackMs) +
+        (settings.rate.periodMs + slackMs) / settings.rate.count;
+    }
+    if (config.rate_limit_bps) {
+      this.#nextByBytesMs =
+        Math.max(this.#nextByBytesMs, nowMs - 1000) + (bytes * 8000) / config.rate_limit_bps;
+    }
+  }
+}

@@ -1,0 +1,86 @@
+import type { Store } from '../storage/store.ts';
+import { Timer, type TimerQueue } from '../support/timer-queue.ts';
+
+/** How often a quiet server looks whether a checkpoint would give space back. */
+const LOOK_INTERVAL_MS = 1000;
+/** No change waits longer than this for a checkpoint, so that deleted messages leave the segments. */
+const LONGEST_INTERVAL_MS = 60_000;
+
+export interface CheckpointerParts {
+  store: Store;
+  timers: TimerQueue;
+  /** A checkpoint starts after this much journal, which bounds the time to recover. */
+  journalBytes: number;
+  /** Saves the state as it is at this moment. */
+  capture(): Buffer;
+  requestTurn(): void;
+  onFailure(error: unknown): void;
+}
+
+/** Decides when to take a checkpoint. It does so only as a batch is cut, when memory matches one position. */
+export class Checkpointer {
+  count = 0;
+  readonly #parts: CheckpointerParts;
+  readonly #timer = new Timer(() => this.#look());
+  #running: Promise<void> | undefined;
+  #bytesSince = 0;
+  #lastMs = 0;
+  #isWanted = false;
+
+  constructor(parts: CheckpointerParts) {
+    this.#parts = parts;
+  }
+
+  /** The journal is outrunning the checkpoint that is under way. */
+  get isFarBehind(): boolean {
+    return this.#running !== undefined && this.#bytesSince > 4 * this.#parts.journalBytes;
+  }
+
+  start(replayedBytes: number): void {
+    this.#bytesSince = replayedBytes;
+    this.#lastMs = this.#parts.timers.nowMs();
+    this.#parts.timers.setAfter(this.#timer, LOOK_INTERVAL_MS);
+  }
+
+  request(): void {
+    this.#isWanted = true;
+    this.#parts.requestTurn();
+  }
+
+  onBatchCut(position: number, bytes: number, durable: Promise<void> | undefined): void {
+    this.#bytesSince += bytes;
+    if (!this.#running && (this.#isWanted || this.#bytesSince >= this.#parts.journalBytes))
+      this.#take(position, durable);
+  }
+
+  /** The last checkpoint, once everything through the position is durable, so that the next start is quick. */
+  async finish(position: number): Promise<void> {
+    await this.settled();
+    if (this.#bytesSince > 0 || this.#isWanted) this.#take(position, undefined);
+    await this.settled();
+  }
+
+  async settled(): Promise<void> {
+    await this.#running;
+  }
+
+  #take(position: number, durable: Promise<void> | undefined): void {
+    const { store, timers, capture, requestTurn, onFailure } = this.#parts;
+    this.#isWanted = false;
+    this.#bytesSince = 0;
+    this.#lastMs = timers.nowMs();
+    this.#running = store.checkpoint(position, capture(), durable ?? Promise.resolve()).then((isSaved) => {
+      this.#running = undefined;
+      if (isSaved) this.count++;
+      else this.#bytesSince++;
+      if (this.#isWanted) requestTurn();
+    }, onFailure);
+  }
+
+  #look(): void {
+    const { store, timers } = this.#parts;
+    const isOverdue = this.#bytesSince > 0 && timers.nowMs() - this.#lastMs >= LONGEST_INTERVAL_MS;
+    if (!this.#running && (isOverdue || store.wantsCheckpoint)) this.request();
+    timers.setAfter(this.#timer, LOOK_INTERVAL_MS);
+  }
+}

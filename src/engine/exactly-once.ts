@@ -1,0 +1,49 @@
+import type { Consumer } from '../consumers/consumer.ts';
+import { type Lease, LeaseState } from '../consumers/lease.ts';
+import type { Header } from '../protocol/headers.ts';
+import type { Origin } from '../routing/subject-space.ts';
+import { refusals } from '../streams/errors.ts';
+import type { StreamHost } from './stream-host.ts';
+
+export const ACK_HEADER = /^godwit-ack$/i;
+const ACK_SUBJECT = /^\$JS\.ACK\.([^.]+)\.([^.]+)\.\d+\.(\d+)\.(\d+)\.\d+\.\d+$/;
+
+/** The delivery that a publish acks in the same atomic step. */
+export interface Step {
+  queue: Consumer;
+  /** Undefined if that delivery is settled or superseded. */
+  lease: Lease | undefined;
+}
+
+function refuse(cause: string): never {
+  throw refusals.badRequest(`Godwit-Ack ${cause}`);
+}
+
+/** Reads a publish's `Godwit-Ack`, if it has one. Throws if the publisher may not take that step. */
+export function stepOf(target: StreamHost, headers: readonly Header[], origin: Origin): Step | undefined {
+  const values = headers.filter(([name]) => ACK_HEADER.test(name)).map(([, value]) => value.trim());
+  if (values.length === 0) return undefined;
+  const parts = values.length === 1 ? ACK_SUBJECT.exec(values[0]) : null;
+  if (!parts) refuse('takes the ack subject of one delivery by this server');
+  if (origin.kind !== 'direct') refuse("is only for direct clients of the queue's account");
+  if (!origin.mayPublish(values[0])) refuse('needs permission to publish to the ack subject');
+  const queue = target.account.streams.get(parts[1])?.consumers.get(parts[2]);
+  if (!queue?.state.isQueue) refuse(`names ${parts[1]}.${parts[2]}, which is no queue`);
+  if (queue.state.stream.isJournalled && !target.stream.isJournalled)
+    refuse('cannot go from a file stream into a memory stream');
+  const lease = queue.state.ledger.leases.get(Number(parts[3]));
+  const isCurrent = lease?.consumerSequence === Number(parts[4]) && lease.state !== LeaseState.dead;
+  return { queue, lease: isCurrent ? lease : undefined };
+}
+
+export function checkCurrent(step: Step | undefined): void {
+  if (step && !step.lease) refuse('names a delivery that was already settled or superseded');
+}
+
+export function completeStep(step: Step | undefined): void {
+  // Storing the new message may have evicted the old one.
+  if (step?.lease && step.queue.state.ledger.leases.get(step.lease.sequence) === step.lease) {
+    step.queue.outcomes.settle(step.lease);
+    step.queue.touch();
+  }
+}

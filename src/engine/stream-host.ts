@@ -1,0 +1,115 @@
+import { Consumer } from '../consumers/consumer.ts';
+import type { ConsumerConfig } from '../consumers/consumer-config.ts';
+import type { ConsumerState } from '../consumers/consumer-state.ts';
+import type { Surroundings } from '../consumers/surroundings.ts';
+import { ApiError } from '../protocol/api-error.ts';
+import type { Message } from '../protocol/message.ts';
+import { listen, type SubjectSpace } from '../routing/subject-space.ts';
+import type { Context } from '../streams/context.ts';
+import { type PurgeRequest, purge } from '../streams/purge.ts';
+import { RecordKind, RemovalCause } from '../streams/records.ts';
+import { Retention } from '../streams/retention.ts';
+import type { Stream } from '../streams/stream.ts';
+import type { StreamConfig } from '../streams/stream-config.ts';
+import type { JetStreamAccount } from './jetstream-account.ts';
+import { Publisher } from './publisher.ts';
+
+/** A running stream: it listens on its subjects and runs its consumers. Callers check that a change is allowed. */
+export class StreamHost implements Surroundings {
+  readonly account: JetStreamAccount;
+  readonly context: Context;
+  readonly space: SubjectSpace;
+  readonly stream: Stream;
+  readonly retention: Retention;
+  readonly publisher: Publisher;
+  readonly consumers = new Map<string, Consumer>();
+  #stopListening: (() => void)[] = [];
+
+  constructor(account: JetStreamAccount, stream: Stream) {
+    this.account = account;
+    this.context = account.context;
+    this.space = account.space;
+    this.stream = stream;
+    this.retention = new Retention(this.context, stream);
+    this.publisher = new Publisher(this);
+  }
+
+  get config(): StreamConfig {
+    return this.stream.config;
+  }
+
+  start(consumers: Iterable<ConsumerState>): void {
+    this.#listen();
+    this.retention.start();
+    for (const state of consumers) this.#run(state);
+  }
+
+  update(config: StreamConfig): void {
+    this.context.recorder.commit(this.stream, RecordKind.configure, 0, 0, 0, JSON.stringify(config));
+    this.#listen();
+    this.retention.start();
+  }
+
+  purge(request: PurgeRequest, onDone: (purged: number) => void): void {
+    purge(this.context, this.stream, request, onDone);
+  }
+
+  /** False if there is no such message. */
+  deleteMessage(sequence: number): boolean {
+    if (!this.stream.log.has(sequence)) return false;
+    this.context.recorder.commit(this.stream, RecordKind.remove, sequence, RemovalCause.request);
+    return true;
+  }
+
+  createConsumer(config: ConsumerConfig): Consumer {
+    return this.#run(this.account.catalog.createConsumer(this.stream, config));
+  }
+
+  deleteConsumer(name: string): void {
+    const consumer = this.consumers.get(name);
+    if (!consumer) return;
+    consumer.stop(true);
+    this.consumers.delete(name);
+    this.account.catalog.deleteConsumer(consumer.state);
+    if (this.config.retention === 'interest') this.retention.sweep();
+    const fields = { stream: this.stream.name, consumer: name, action: 'delete' };
+    const subject = `$JS.EVENT.ADVISORY.CONSUMER.DELETED.${this.stream.name}.${name}`;
+    this.context.output.advise(this.space, subject, 'advisory.v1.consumer_action', fields);
+  }
+
+  moveOut(message: Message): string | undefined {
+    const target = this.account.streamCapturing(message.subject());
+    if (!target) return `no stream captures ${message.subject()}`;
+    if (target === this) return `${message.subject()} is captured by the same stream`;
+    if (this.stream.isJournalled && !target.stream.isJournalled)
+      return `${target.stream.name} is a memory stream`;
+    try {
+      target.publisher.checkRoomFor(message);
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      return `${target.stream.name} refuses it: ${error.message}`;
+    }
+    target.publisher.append(message, true);
+    return undefined;
+  }
+
+  stop(isDeleted: boolean): void {
+    for (const stopListening of this.#stopListening) stopListening();
+    for (const consumer of this.consumers.values()) consumer.stop(isDeleted);
+    this.retention.stop();
+  }
+
+  #run(state: ConsumerState): Consumer {
+    const consumer = new Consumer(this, state);
+    this.consumers.set(consumer.name, consumer);
+    return consumer;
+  }
+
+  #listen(): void {
+    const old = this.#stopListening;
+    this.#stopListening = (this.config.subjects ?? []).map((subject) =>
+      listen(this.space, subject, (message, origin) => this.publisher.handle(message, origin)),
+    );
+    for (const stopListening of old) stopListening();
+  }
+}

@@ -1,0 +1,88 @@
+import { originalSubjectOf, revivalOf } from '../consumers/dead-letter.ts';
+import type { Counted } from '../consumers/queue-operations.ts';
+import { MAX_SCANNED_BYTES, MAX_SCANNED_MESSAGES, type QueueQuery } from '../consumers/queue-view.ts';
+import { isSelected } from '../queues/message-traits.ts';
+import type { Origin } from '../routing/subject-space.ts';
+import { MessageFlag } from '../streams/block.ts';
+import { DedupKey } from '../streams/dedup-index.ts';
+import { refusals } from '../streams/errors.ts';
+import { HeaderSummary } from '../streams/header-summary.ts';
+import { contentBytesOf } from '../streams/stored-message.ts';
+import { idHashOf } from '../streams/stream.ts';
+import type { StreamHost } from './stream-host.ts';
+
+const summary = new HeaderSummary();
+
+/** By the dedup window, or past it for a message that carries a delay. 0 if there is none. */
+function sequenceOfId({ stream, context }: StreamHost, id: string): number {
+  const bytes = Buffer.from(id);
+  const recent = stream.duplicateOf(new DedupKey().setId(bytes, 0, bytes.length), context.time.nowMs());
+  if (stream.log.has(recent)) return recent;
+  let newest = 0;
+  for (const sequence of stream.log.withIdHash(idHashOf(bytes, 0, bytes.length))) {
+    const message = stream.read(sequence);
+    if (typeof message !== 'object') continue;
+    summary.scan(message);
+    if (bytes.equals(message.bytes.subarray(summary.idStart, summary.idEnd)))
+      newest = Math.max(newest, sequence);
+  }
+  return newest;
+}
+
+/** Removes a message if no queue was ever handed it. The caller has checked `deny_delete` and `sealed`. */
+export function cancel(
+  host: StreamHost,
+  which: { sequence: number } | { id: string },
+): 'cancelled' | 'delivered' | 'not_found' {
+  const sequence = 'id' in which ? sequenceOfId(host, which.id) : which.sequence;
+  const flags = host.stream.log.flagsOf(sequence);
+  if (flags & MessageFlag.delivered) return 'delivered';
+  return host.deleteMessage(sequence) ? 'cancelled' : 'not_found';
+}
+
+function* candidatesOf({ stream }: StreamHost, { sequences, after = 0 }: QueueQuery): Generator<number> {
+  if (sequences)
+    yield* Float64Array.from(new Set(sequences))
+      .sort()
+      .filter((sequence) => sequence > after);
+  else
+    for (let sequence = stream.log.next(after + 1); sequence > 0; sequence = stream.log.next(sequence + 1))
+      yield sequence;
+}
+
+/**
+ * Moves dead letters back to their original subjects, each atomically. It stops at one that cannot be
+ * moved: with an error if that is the first, and otherwise with the count and a `next` that leads to it.
+ */
+export function redriveDeadLetters(
+  host: StreamHost,
+  query: QueueQuery,
+  limit: number,
+  origin: Origin,
+): Counted {
+  let next = query.after ?? 0;
+  let [count, scanned, bytes] = [0, 0, 0];
+  for (const sequence of candidatesOf(host, query)) {
+    if (count >= limit || scanned++ >= MAX_SCANNED_MESSAGES || bytes > MAX_SCANNED_BYTES)
+      return { count, next };
+    const letter = host.stream.read(sequence);
+    const subject = typeof letter === 'object' ? originalSubjectOf(letter) : undefined;
+    if (typeof letter === 'object') bytes += contentBytesOf(letter);
+    if (
+      typeof letter === 'object' &&
+      subject &&
+      (!query.selector || isSelected(query.selector, letter, summary.scan(letter).priority))
+    ) {
+      const obstacle = origin.mayPublish(subject)
+        ? host.moveOut(revivalOf(letter, subject))
+        : `no permission to publish to ${subject}`;
+      if (obstacle !== undefined && count === 0)
+        throw refusals.badRequest(`dead letter ${sequence} cannot be redriven: ${obstacle}`);
+      if (obstacle !== undefined) return { count, next };
+      host.deleteMessage(sequence);
+      count++;
+    }
+    next = sequence;
+  }
+  return { count, next: undefined };
+}

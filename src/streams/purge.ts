@@ -1,0 +1,56 @@
+import { type Context, Task } from './context.ts';
+import { RecordKind, RemovalCause } from './records.ts';
+import { SLICE_MESSAGES } from './retention.ts';
+import type { Stream } from './stream.ts';
+import { SubjectFilter } from './subject-filter.ts';
+
+export interface PurgeRequest {
+  filter?: string;
+  /** Purges up to this sequence, and not including it. */
+  sequence?: number;
+  /** Keeps this many of the newest matches. */
+  keep?: number;
+}
+
+function lastToPurge({ log }: Stream, filter: SubjectFilter, { sequence, keep = 0 }: PurgeRequest): number {
+  let last = sequence ? Math.min(sequence - 1, log.lastSequence) : log.lastSequence;
+  for (let kept = 0; kept < keep && last > 0; kept++) last = log.previous(last, filter) - 1;
+  return last;
+}
+
+/** Purges what is stored now, in slices, so that a large purge holds up nobody. A small one ends within the call. */
+export function purge(
+  context: Context,
+  stream: Stream,
+  request: PurgeRequest,
+  onDone: (purged: number) => void,
+): void {
+  const { log } = stream;
+  const filter = SubjectFilter.of(request.filter);
+  const last = lastToPurge(stream, filter, request);
+  let purged = 0;
+  let from = 1;
+  const slice = new Task(() => {
+    if (stream.isDestroyed) return onDone(purged);
+    let through = from - 1;
+    for (let count = 0; count < SLICE_MESSAGES && through < last; count++) {
+      through = Math.min(log.next(through + 1, filter) || last, last);
+    }
+    const countBefore = log.count;
+    if (through >= from) {
+      context.recorder.commit(
+        stream,
+        RecordKind.removeRange,
+        from,
+        through,
+        RemovalCause.purge,
+        request.filter,
+      );
+    }
+    purged += countBefore - log.count;
+    from = through + 1;
+    if (through < last) context.scheduler.schedule(slice);
+    else onDone(purged);
+  });
+  slice.run();
+}

@@ -1,0 +1,183 @@
+import type { Message } from '../protocol/message.ts';
+import { Timer } from '../support/timer-queue.ts';
+import { Compactor } from './compactor.ts';
+import { type Context, Task } from './context.ts';
+import { refusals } from './errors.ts';
+import { RecordKind, RemovalCause } from './records.ts';
+import type { Stream } from './stream.ts';
+import type { SubjectEntry } from './subject-index.ts';
+
+/** How many messages or ids one slice of background work handles. */
+export const SLICE_MESSAGES = 10_000;
+const COMPACTION_DELAY_MS = 1000;
+const DEDUP_SWEEP_MS = 100;
+
+/** Decides which messages a stream keeps: its limits, its age, and the interest of its consumers. */
+export class Retention {
+  readonly #context: Context;
+  readonly #stream: Stream;
+  readonly #compactor: Compactor;
+  readonly #ageTimer = new Timer(() => this.#expire());
+  readonly #dedupTimer = new Timer(() => this.#forgetIds());
+  readonly #compactionTimer = new Timer(() => this.#compact());
+  readonly #compaction = new Task(() => this.#compact());
+  readonly #sweep = new Task(() => this.#sweepSlice());
+  #sweepFrom = 0;
+  #isRunning = false;
+
+  constructor(context: Context, stream: Stream) {
+    this.#context = context;
+    this.#stream = stream;
+    this.#compactor = new Compactor(stream.log.blocks, context.blockBytes);
+    stream.onRemoval = () => this.compactSoon();
+  }
+
+  /** Also after a change of config. Applies every limit to what is stored. */
+  start(): void {
+    this.#isRunning = true;
+    this.#expire();
+    this.#forgetIds();
+    this.sweep();
+  }
+
+  stop(): void {
+    this.#isRunning = false;
+    for (const timer of [this.#ageTimer, this.#dedupTimer, this.#compactionTimer])
+      this.#context.timers.cancel(timer);
+  }
+
+  /** Throws if the stream's limits refuse this message. */
+  checkRoomFor(message: Message): void {
+    const { config, log } = this.#stream;
+    const size = log.sizeFor(message);
+    if (config.max_msg_size >= 0 && message.payloadEnd - message.headersStart > config.max_msg_size) {
+      throw refusals.messageTooLarge();
+    }
+    if (config.max_bytes > 0 && size > config.max_bytes) throw refusals.notStored('maximum bytes exceeded');
+    if (config.discard !== 'new') return;
+    const entry = config.max_msgs_per_subject > 0 ? log.subjects.get(message.subject()) : undefined;
+    const replaced = entry && entry.count >= config.max_msgs_per_subject ? log.firstOn(entry) : 0;
+    if (replaced > 0 && config.discard_new_per_subject)
+      throw refusals.notStored('maximum messages per subject exceeded');
+    if (config.max_msgs > 0 && log.count >= config.max_msgs && replaced === 0) {
+      throw refusals.notStored('maximum messages exceeded');
+    }
+    if (config.max_bytes > 0 && log.size.usedBytes + size - log.sizeOf(replaced) > config.max_bytes) {
+      throw refusals.notStored('maximum bytes exceeded');
+    }
+  }
+
+  afterAppend(sequence: number): void {
+    const { config, log, dedup } = this.#stream;
+    if (config.retention === 'interest') this.release(sequence);
+    if (config.max_msgs_per_subject > 0) {
+      const entry = log.subjectOf(sequence);
+      if (entry) this.#trimSubject(entry);
+    }
+    this.#trimStream(SLICE_MESSAGES);
+    if (config.max_age > 0 && this.#ageTimer.heapIndex < 0) this.#armAgeTimer();
+    if (this.#dedupTimer.heapIndex < 0 && dedup.oldestMs !== Number.POSITIVE_INFINITY) this.#forgetIds();
+  }
+
+  /** A consumer has settled this message. Removes it if the retention policy says so. */
+  release(sequence: number): void {
+    const stream = this.#stream;
+    const { retention } = stream.config;
+    if (retention === 'limits' || !stream.log.has(sequence)) return;
+    if (retention === 'interest' && stream.readersOf(sequence).some((reader) => reader.needs(sequence)))
+      return;
+    this.#context.recorder.commit(stream, RecordKind.remove, sequence, RemovalCause.retention);
+  }
+
+  /** Goes over the whole stream, in slices, for messages that a limit or a lost interest no longer keeps. */
+  sweep(): void {
+    this.#sweepFrom = 1;
+    this.#sweepSlice();
+  }
+
+  compactSoon(): void {
+    if (this.#isRunning && this.#compactionTimer.heapIndex < 0 && !this.#compaction.isScheduled) {
+      this.#context.timers.setAfter(this.#compactionTimer, COMPACTION_DELAY_MS);
+    }
+  }
+
+  #sweepSlice(): void {
+    if (!this.#isRunning) return;
+    const { config, log } = this.#stream;
+    const looksAtEach = config.retention === 'interest' || config.max_msgs_per_subject > 0;
+    let sequence = looksAtEach && this.#sweepFrom > 0 ? log.next(this.#sweepFrom) : 0;
+    for (let count = 0; sequence > 0 && count < SLICE_MESSAGES; count++) {
+      const { count: onSubject } = log.subjectOf(sequence) as SubjectEntry;
+      if (config.max_msgs_per_subject > 0 && onSubject > config.max_msgs_per_subject) this.#evict(sequence);
+      else if (config.retention === 'interest') this.release(sequence);
+      sequence = log.next(sequence + 1);
+    }
+    this.#sweepFrom = sequence;
+    if (sequence > 0 || !this.#trimStream(SLICE_MESSAGES)) this.#context.scheduler.schedule(this.#sweep);
+  }
+
+  #trimSubject(entry: SubjectEntry): void {
+    const { config, log } = this.#stream;
+    for (let count = 0; entry.count > config.max_msgs_per_subject && count < SLICE_MESSAGES; count++) {
+      this.#evict(log.firstOn(entry));
+    }
+  }
+
+  /** False if more must go than the limit allowed. */
+  #trimStream(limit: number): boolean {
+    const { config, log } = this.#stream;
+    for (let count = 0; count < limit; count++) {
+      const isOver =
+        (config.max_msgs > 0 && log.count > config.max_msgs) ||
+        (config.max_bytes > 0 && log.size.usedBytes > config.max_bytes);
+      if (!isOver) return true;
+      this.#evict(log.firstSequence);
+    }
+    this.#context.scheduler.schedule(this.#sweep);
+    return false;
+  }
+
+  #evict(sequence: number): void {
+    this.#context.recorder.commit(this.#stream, RecordKind.remove, sequence, RemovalCause.limit);
+  }
+
+  #expiryMsOf(sequence: number): number {
+    const { config, log } = this.#stream;
+    if (config.max_age <= 0 || sequence === 0 || log.count === 0) return Number.POSITIVE_INFINITY;
+    return Math.floor(log.timeMicrosOf(sequence) / 1000) + config.max_age / 1e6;
+  }
+
+  #expire(): void {
+    const { log } = this.#stream;
+    const nowMs = this.#context.time.nowMs();
+    let last = 0;
+    for (
+      let count = 0, sequence = log.firstSequence;
+      count < SLICE_MESSAGES && this.#expiryMsOf(sequence) <= nowMs;
+      count++
+    ) {
+      last = sequence;
+      sequence = log.next(sequence + 1);
+    }
+    if (last > 0)
+      this.#context.recorder.commit(this.#stream, RecordKind.removeRange, 1, last, RemovalCause.limit);
+    this.#armAgeTimer();
+  }
+
+  #armAgeTimer(): void {
+    this.#context.timers.set(this.#ageTimer, this.#expiryMsOf(this.#stream.log.firstSequence));
+  }
+
+  #forgetIds(): void {
+    const { config, dedup } = this.#stream;
+    const nowMs = this.#context.time.nowMs();
+    const windowMs = config.duplicate_window / 1e6;
+    dedup.expireThrough(nowMs - windowMs, SLICE_MESSAGES);
+    const nextMs = dedup.oldestMs + windowMs;
+    this.#context.timers.set(this.#dedupTimer, nextMs <= nowMs ? nowMs : nextMs + DEDUP_SWEEP_MS);
+  }
+
+  #compact(): void {
+    if (this.#isRunning && this.#compactor.step()) this.#context.scheduler.schedule(this.#compaction);
+  }
+}
