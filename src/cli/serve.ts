@@ -2,7 +2,8 @@ import type { Draft } from '../config/draft.ts';
 import { describeFlags, Flags } from '../config/flags.ts';
 import { loadSettings, type SettingsSource } from '../config/load-settings.ts';
 import { Server } from '../server/server.ts';
-import { ADVERTISED_VERSION, GODWIT_VERSION } from '../server/version.ts';
+import { ADVERTISED_VERSION } from '../server/version.ts';
+import { GODWIT_VERSION } from '../support/version.ts';
 import { sendSignal } from './send-signal.ts';
 
 const USAGE = `Usage:

@@ -42,7 +42,6 @@ export class Draft {
   readonly websocket: Partial<Endpoint> & Omit<WebSocketSettings, keyof Endpoint> = {
     requiresSameOrigin: false,
     allowedOrigins: [],
-    handshakeTimeoutMs: 2000,
     compresses: false,
     responseHeaders: [],
   };

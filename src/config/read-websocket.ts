@@ -30,8 +30,7 @@ export function readWebSocket(setting: Setting, draft: Draft): void {
     same_origin: (flag) => (websocket.requiresSameOrigin = flag.boolean()),
     'allowed_origins allowed_origin allow_origins allow_origin origins origin': (list) =>
       (websocket.allowedOrigins = list.list().map(readOrigin)),
-    handshake_timeout: (timeout) =>
-      (websocket.handshakeTimeoutMs = timeout.timeoutMs() || websocket.handshakeTimeoutMs),
+    handshake_timeout: (timeout) => (websocket.handshakeTimeoutMs = timeout.timeoutMs() || undefined),
     'compression compress': (flag) => (websocket.compresses = flag.boolean()),
     headers: (block) => (websocket.responseHeaders = block.entries().map(readHeader)),
     'authorization authentication': (block) => block.read(websocketLogin.credentialReaders),

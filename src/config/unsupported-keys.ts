@@ -1,15 +1,18 @@
 import { type Readers, refuse } from './setting.ts';
 
 const refuseCluster = refuse('Godwit runs as one server; remove it, or use nats-server for a cluster');
+const refuseOperator = refuse(
+  'Godwit has no operator mode; list "accounts" and their users in this file, with nkeys if you like',
+);
 
 /** The top-level keys of nats-server that Godwit refuses, each with what to do instead. */
 export const UNSUPPORTED_KEYS: Readers = {
   'cluster connect_error_reports reconnect_error_reports': refuseCluster,
   gateway: refuse('Godwit joins no supercluster; run a server at each site, or use nats-server'),
-  [`operator operators root roots root_operator root_operators trusted trusted_keys default_sentinel \
-resolver account_resolver accounts_resolver resolver_tls resolver_preload resolver_pinned_accounts`]: refuse(
-    'Godwit has no operator mode; list "accounts" and their users in this file, with nkeys if you like',
-  ),
+  'operator operators root roots root_operator root_operators trusted trusted_keys default_sentinel':
+    refuseOperator,
+  'resolver account_resolver accounts_resolver resolver_tls resolver_preload resolver_pinned_accounts':
+    refuseOperator,
   mqtt: refuse('Godwit does not speak MQTT; use NATS clients over "websocket", or a bridge'),
   'syslog remote_syslog': refuse('collect standard error, or set log_file'),
   'prof_port prof_block_rate': refuse("use Node's own --cpu-prof or --inspect"),

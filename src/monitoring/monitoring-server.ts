@@ -1,6 +1,7 @@
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import { bind, type Endpoint, type Listener } from '../transports/listener.ts';
 import type { TlsSettings } from '../transports/tls-settings.ts';
+import { checkHost } from './host-guard.ts';
 import type { MonitoredServer } from './monitored-server.ts';
 import { Query } from './query.ts';
 import { HttpError, type Reply } from './route.ts';
@@ -45,6 +46,7 @@ class Router {
   async #answer(http: IncomingMessage): Promise<Reply> {
     if (http.method !== 'GET' && http.method !== 'HEAD')
       throw new HttpError(405, 'monitoring takes GET only');
+    checkHost(http.headers.host, this.#server);
     const basePath = this.#basePath;
     const [, fullPath, search] = /^([^?]*)\??(.*)$/s.exec(http.url ?? '') as string[];
     const path = `${fullPath}/`.startsWith(`${basePath}/`) ? fullPath.slice(basePath.length) || '/' : '';

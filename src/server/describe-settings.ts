@@ -1,4 +1,5 @@
 import type { ServerSettings } from '../config/server-settings.ts';
+import { formatEndpoint } from '../transports/listener.ts';
 import type { Listeners } from './listeners.ts';
 
 const NANOSECONDS_PER_MS = 1e6;
@@ -33,6 +34,13 @@ export function describeSettings(settings: ServerSettings, listeners: Listeners)
     websocket: {
       host: websocket?.host,
       port: listeners.websocket?.port,
+      advertise:
+        websocket?.advertise &&
+        formatEndpoint({
+          host: websocket.host,
+          port: listeners.websocket?.port ?? 0,
+          ...websocket.advertise,
+        }),
       engine: listeners.websocket?.engineName,
       no_tls: websocket && !websocket.tls,
       same_origin: websocket?.requiresSameOrigin,

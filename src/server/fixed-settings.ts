@@ -1,4 +1,5 @@
 import type { ServerSettings } from '../config/server-settings.ts';
+import { needsBuiltInEngine } from '../transports/websocket-listener.ts';
 
 /** What a running server cannot change, under the names that the config file has for it. */
 const FIXED: Record<string, (settings: ServerSettings) => unknown> = {
@@ -10,8 +11,9 @@ const FIXED: Record<string, (settings: ServerSettings) => unknown> = {
   'websocket compression': ({ websocket }) => websocket?.compresses,
   'websocket tls, apart from its certificate,': ({ websocket }) => {
     const tls = websocket?.tls;
-    return tls && [tls.verifiesClients, tls.timeoutMs, tls.plainFiles !== undefined];
+    return tls && [tls.verifiesClients, tls.timeoutMs];
   },
+  'what decides the websocket engine': ({ websocket }) => websocket && needsBuiltInEngine(websocket),
   jetstream: ({ jetstream }) => jetstream !== undefined,
   store_dir: ({ jetstream }) => jetstream?.storeDirectory,
   domain: ({ jetstream }) => jetstream?.domain,

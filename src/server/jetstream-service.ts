@@ -127,9 +127,6 @@ export class JetStreamService implements MonitoredJetStream {
           `JetStream has stopped, since ${this.failure}; restart the server to recover`,
         );
       },
-    }).catch(async (error) => {
-      await store.close().catch(() => {});
-      throw error;
     });
   }
 

@@ -85,7 +85,10 @@ export class Listeners {
       maxPayloadBytes: server.settings.limits.maxPayloadBytes,
       accept,
       log: server.log,
-      isAuthRequired: () => server.hub.isAuthRequired('websocket'),
+      isAuthRequired() {
+        const { access } = server.settings;
+        return server.hub.isAuthRequired('websocket') && !access.websocket?.noAuthUser && !access.noAuthUser;
+      },
     });
     const { port, engineName } = this.websocket;
     const scheme = tls ? 'wss' : 'ws';

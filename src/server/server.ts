@@ -5,6 +5,7 @@ import type { ServerSettings } from '../config/server-settings.ts';
 import { Hub } from '../connections/hub.ts';
 import type { MonitoredServer } from '../monitoring/monitored-server.ts';
 import { systemClock } from '../support/clock.ts';
+import { GODWIT_VERSION } from '../support/version.ts';
 import { isLoopback } from '../transports/listener.ts';
 import { describeSettings } from './describe-settings.ts';
 import { checkReloadable } from './fixed-settings.ts';
@@ -13,7 +14,7 @@ import { drainClients } from './lame-duck.ts';
 import { Listeners } from './listeners.ts';
 import { ProcessFiles } from './process-files.ts';
 import { type LogTarget, ServerLog } from './server-log.ts';
-import { ADVERTISED_VERSION, GODWIT_VERSION } from './version.ts';
+import { ADVERTISED_VERSION } from './version.ts';
 
 const ID_ALPHABET = 'ABCDEFGHIJKLMNOPQRSTUVWXYZ234567';
 
@@ -185,9 +186,10 @@ export class Server implements MonitoredServer {
     this.#stopping.abort();
     this.listeners.close();
     try {
-      await this.hub.close();
+      // First, so that the confirmations still under way reach their clients.
       await this.jetstream?.close();
     } finally {
+      await this.hub.close();
       this.#files.remove();
       // Node finishes closing handles at the end of a turn of its loop.
       await new Promise((resolve) => setImmediate(() => setImmediate(resolve)));

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import type { AddressInfo, Server, Socket } from 'node:net';
 import type { Receiver, Transport } from '../connections/transport.ts';
 import type { Log } from '../support/log.ts';
@@ -42,21 +43,26 @@ export function listenError(endpoint: Endpoint, cause: string): Error {
   return new Error(`cannot listen on ${formatEndpoint(endpoint)}: ${cause}`);
 }
 
+/** As on nats-server, 0.0.0.0 is every interface, those of IPv6 too where the system has it. */
+export function hostsToTry(host: string): string[] {
+  return host === '0.0.0.0' ? ['::', host] : [host];
+}
+
 /** Resolves with the port that it got. */
-export function bind(server: Server, endpoint: Endpoint, log: Log): Promise<number> {
-  return new Promise((resolve, reject) => {
-    const fail = (error: NodeJS.ErrnoException): void => {
-      const isTaken = error.code === 'EADDRINUSE';
-      reject(
-        listenError(endpoint, isTaken ? 'the port is in use; is another server running?' : error.message),
-      );
-    };
-    server.once('error', fail);
-    server.listen({ host: endpoint.host, port: endpoint.port, backlog: ACCEPT_BACKLOG }, () => {
-      server.off('error', fail);
-      // Running out of file descriptors costs one client, not the server.
-      server.on('error', (error) => log.error({ error: error.message }, 'Could not accept a connection'));
-      resolve((server.address() as AddressInfo).port);
-    });
-  });
+export async function bind(server: Server, endpoint: Endpoint, log: Log): Promise<number> {
+  let failure: NodeJS.ErrnoException | undefined;
+  for (const host of hostsToTry(endpoint.host)) {
+    server.listen({ host, port: endpoint.port, backlog: ACCEPT_BACKLOG });
+    failure = await once(server, 'listening').then(
+      () => undefined,
+      (error) => error,
+    );
+    if (!failure) break;
+  }
+  if (failure?.code === 'EADDRINUSE')
+    throw listenError(endpoint, 'the port is in use; is another server running?');
+  if (failure) throw listenError(endpoint, failure.message);
+  // Running out of file descriptors costs one client, not the server.
+  server.on('error', (error) => log.error({ error: error.message }, 'Could not accept a connection'));
+  return (server.address() as AddressInfo).port;
 }

@@ -5,7 +5,6 @@ import type { TlsSettings } from './tls-settings.ts';
 
 /** Node quotes a name as JSON when it holds a comma, so no name can pose as two. */
 const ALTERNATIVE_NAME = /(?:^|, )([^:]+):("(?:[^"\\]|\\.)*"|[^,]*)/g;
-const USUAL_ORDER = ['SERIALNUMBER', 'CN', 'OU', 'O', 'POSTALCODE', 'STREET', 'L', 'ST', 'C'];
 
 export function tlsServerOptions(settings: TlsSettings): TlsOptions {
   return {
@@ -16,15 +15,6 @@ export function tlsServerOptions(settings: TlsSettings): TlsOptions {
   };
 }
 
-/** People write a subject in the order of RFC 2253, as the certificate has it, or common name first. */
-function subjectSpellings(certificate: X509Certificate): string[] {
-  const parts = certificate.subject?.split('\n') ?? [];
-  const rankOf = (part: string): number => USUAL_ORDER.indexOf(part.split('=')[0].toUpperCase()) >>> 0;
-  const reversed = parts.toReversed();
-  const usual = reversed.toSorted((left, right) => rankOf(left) - rankOf(right));
-  return [reversed, usual, parts].flatMap((order) => [order.join(','), order.join(', ')]);
-}
-
 function namesOf(certificate: X509Certificate): string[] {
   const alternatives = [...(certificate.subjectAltName ?? '').matchAll(ALTERNATIVE_NAME)];
   const names = ['email', 'DNS', 'URI'].flatMap((wanted) =>
@@ -32,7 +22,8 @@ function namesOf(certificate: X509Certificate): string[] {
       .filter(([, kind]) => kind === wanted)
       .map(([, , name]): string => (name.startsWith('"') ? JSON.parse(name) : name)),
   );
-  return [...new Set([...names, ...subjectSpellings(certificate)])].filter((name) => name !== '');
+  const subject = certificate.subject?.split('\n').reverse().join(',');
+  return subject ? [...names, subject] : names;
 }
 
 function isPinned(certificate: X509Certificate | undefined, pinnedKeys: string[]): boolean {

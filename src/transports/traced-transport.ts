@@ -66,6 +66,9 @@ export function acceptTraced(inner: Transport, accept: Accept, log: Log): Receiv
     destroy: () => inner.destroy(),
   });
   return {
+    get isLoggedIn() {
+      return receiver.isLoggedIn;
+    },
     receive(bytes, end) {
       input.take(bytes.subarray(0, end));
       receiver.receive(bytes, end);

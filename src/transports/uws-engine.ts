@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import { SocketAddress } from 'node:net';
 import type { Log } from '../support/log.ts';
-import { listenError, plainAddress } from './listener.ts';
+import { hostsToTry, listenError, plainAddress } from './listener.ts';
 import type { TlsSettings } from './tls-settings.ts';
 import { UwsTransport } from './uws-transport.ts';
 import type { Uws, UwsApp, UwsBehavior, UwsResponse } from './uws-types.ts';
@@ -36,19 +36,28 @@ class Site {
     this.#app.any('/*', (response) =>
       response.writeStatus('400 Bad Request').end('This port takes NATS clients over WebSocket.\n', true),
     );
-    // By default it would share a port that another server has.
-    this.#app.listen(host, port, uws.LIBUS_LISTEN_EXCLUSIVE_PORT, (token) => {
-      this.#listenToken = token;
-    });
-    if (!this.#listenToken)
-      throw listenError({ host, port }, 'the port is in use, or the address is not ours');
-    this.port = uws.us_socket_local_port(this.#listenToken);
+    this.port = this.#listen(host, port);
+    if (port !== 0) return;
+    // A port that it picked itself lacks SO_REUSEADDR, so it could not be bound again while clients stay.
+    uws.us_listen_socket_close(this.#listenToken);
+    this.#listen(host, this.port);
   }
 
   stopListening(): void {
     if (this.#listenToken) this.#uws.us_listen_socket_close(this.#listenToken);
     this.#listenToken = undefined;
     this.#closeIfDeserted();
+  }
+
+  #listen(host: string, port: number): number {
+    for (const address of hostsToTry(host)) {
+      // By default it would share a port that another server has.
+      this.#app.listen(address, port, this.#uws.LIBUS_LISTEN_EXCLUSIVE_PORT, (token) => {
+        this.#listenToken = token;
+      });
+      if (this.#listenToken) return this.#uws.us_socket_local_port(this.#listenToken);
+    }
+    throw listenError({ host, port }, 'the port is in use, or the address is not ours');
   }
 
   /** Unfinished handshakes can only be dropped by closing the app, which drops the clients too. */
@@ -80,7 +89,11 @@ class Site {
         socket.getUserData().transport.opened(socket);
       },
       message: (socket, bytes) => socket.getUserData().transport.received(Buffer.from(bytes)),
-      drain: (socket) => socket.getUserData().transport.drained(),
+      drain(socket) {
+        // Not from within this event: a write that backs up here never gets a drain event of its own.
+        const { transport } = socket.getUserData();
+        setImmediate(() => transport.drained());
+      },
       close: (socket) => {
         socket.getUserData().transport.closed();
         this.#clientCount--;

@@ -8,7 +8,7 @@ export interface WebSocketSettings extends Endpoint {
   requiresSameOrigin: boolean;
   /** Each as `URL.origin` spells it. */
   allowedOrigins: string[];
-  handshakeTimeoutMs: number;
+  handshakeTimeoutMs?: number;
   compresses: boolean;
   responseHeaders: [name: string, value: string][];
 }

@@ -19,9 +19,13 @@ export interface WebSocketHost {
   isAuthRequired(): boolean;
 }
 
+/** uWebSockets.js cannot show a client's certificate, and has no choice of TLS versions or of timeouts. */
+export function needsBuiltInEngine({ tls, handshakeTimeoutMs }: WebSocketSettings): boolean {
+  return handshakeTimeoutMs !== undefined || (tls !== undefined && !tls.plainFiles);
+}
+
 async function chooseEngine({ settings, log }: WebSocketHost): Promise<WebSocketEngine> {
-  // uWebSockets.js cannot show a client's certificate, and takes no choice of versions or curves.
-  if (!settings.tls || settings.tls.plainFiles) {
+  if (!needsBuiltInEngine(settings)) {
     const engine = (await import('./uws-engine.ts')).loadUwsEngine(log);
     if (engine) return engine;
   }

@@ -3,13 +3,24 @@ import { createServer as createHttpsServer, Server as HttpsServer } from 'node:h
 import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 import { type WebSocket, WebSocketServer } from 'ws';
-import type { TlsDetails, Transport } from '../connections/transport.ts';
+import type { Receiver, TlsDetails, Transport } from '../connections/transport.ts';
 import { addressKeyOf, bind, plainAddress } from './listener.ts';
 import { ignoreError } from './tcp-transport.ts';
 import { admitPeer, tlsServerOptions } from './tls-peer.ts';
 import type { EngineListener, EngineOptions, WebSocketEngine } from './websocket-engine.ts';
 
 const NORMAL_CLOSURE = 1000;
+const HANDSHAKE_TIMEOUT_MS = 2000;
+const MOST_BYTES_BEFORE_LOGIN = 256 * 1024;
+
+/** `ws` gathers a whole message before the connection sees any of it, and can refuse it. */
+function limitInputBeforeLogin(socket: Socket, receiver: Receiver): void {
+  const countInput = (): void => {
+    if (receiver.isLoggedIn) socket.off('data', countInput);
+    else if (socket.bytesRead > MOST_BYTES_BEFORE_LOGIN) socket.destroy();
+  };
+  socket.on('data', countInput);
+}
 
 class WsTransport implements Transport {
   readonly kind = 'websocket';
@@ -28,6 +39,7 @@ class WsTransport implements Transport {
     this.#webSocket = webSocket;
     this.#socket = socket;
     const receiver = options.accept(this);
+    if (!receiver.isLoggedIn) limitInputBeforeLogin(socket, receiver);
     webSocket.on('error', ignoreError);
     webSocket.on('message', (bytes: Buffer) => receiver.receive(bytes, bytes.length));
     webSocket.on('close', () => receiver.transportClosed());
@@ -90,7 +102,10 @@ async function listen(options: EngineOptions): Promise<EngineListener> {
   const handshakes = new Map<string, { socket: Socket; forget(): void }>();
   server.on('connection', (socket: Socket) => {
     const key = addressKeyOf(socket);
-    const deadline = setTimeout(() => socket.destroy(), options.settings.handshakeTimeoutMs);
+    const deadline = setTimeout(
+      () => socket.destroy(),
+      options.settings.handshakeTimeoutMs ?? HANDSHAKE_TIMEOUT_MS,
+    );
     const forget = (): void => {
       clearTimeout(deadline);
       if (handshakes.get(key)?.socket === socket) handshakes.delete(key);

@@ -1,0 +1,10 @@
+import { Flags } from '../../src/config/flags.ts';
+import { loadSettings } from '../../src/config/load-settings.ts';
+import { writeConfig } from '../support/servers.ts';
+
+export function settingsOf(text: string | Buffer, words: string[] = []) {
+  return loadSettings({
+    configFile: writeConfig(text),
+    override: (draft) => new Flags(words).applyTo(draft),
+  });
+}
