@@ -50,7 +50,6 @@ export interface HolderSummary {
 }
 
 export interface Snapshot {
-  /** Monotonic, for rates. */
   uptimeMs: number;
   /** Absent when WebSocket is off. */
   websocketUrl?: string;

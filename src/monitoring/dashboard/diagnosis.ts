@@ -14,6 +14,8 @@ export interface Finding {
 const STUCK_AFTER_MS = 3000;
 const BEHIND_AFTER_MS = 60_000;
 
+const hasNoWorkers = ({ takers, counts }: QueueSummary): boolean => takers === 0 && counts.in_flight === 0;
+
 function whyReadyMessagesWait(queue: QueueSummary): Finding | undefined {
   const { counts, settings, oldestReadyAgeMs } = queue;
   const waiting = `${counted(counts.ready, 'message')} ready, the oldest for ${formatDuration(oldestReadyAgeMs)}`;
@@ -22,6 +24,11 @@ function whyReadyMessagesWait(queue: QueueSummary): Finding | undefined {
     return { severity: 'warning', label: 'Paused', why, fix: 'Resume it to deliver now.' };
   }
   if (counts.ready === 0 || oldestReadyAgeMs < STUCK_AFTER_MS) return undefined;
+  if (hasNoWorkers(queue)) {
+    const why = `${waiting}, and no worker is asking.`;
+    const fix = 'Start a worker, or check the stream and queue that yours names.';
+    return { severity: 'bad', label: 'No workers', why, fix, state: 'ready' };
+  }
   if (
     queue.maxAckPending > 0 &&
     counts.in_flight + (settings.retry ? 0 : counts.retrying) >= queue.maxAckPending
@@ -43,11 +50,6 @@ function whyReadyMessagesWait(queue: QueueSummary): Finding | undefined {
       fix: 'Raise the rate to go faster.',
       state: 'ready',
     };
-  }
-  if (queue.takers === 0 && counts.in_flight === 0) {
-    const why = `${waiting}, and no worker is asking.`;
-    const fix = 'Start a worker, or check the stream and queue that yours names.';
-    return { severity: 'bad', label: 'No workers', why, fix, state: 'ready' };
   }
   if (oldestReadyAgeMs < BEHIND_AFTER_MS) return undefined;
   return {
@@ -72,12 +74,13 @@ function deadMessages({ counts, settings }: QueueSummary): Finding | undefined {
   };
 }
 
-function failingMessages({ counts }: QueueSummary): Finding | undefined {
+function failingMessages(queue: QueueSummary): Finding | undefined {
+  const { counts } = queue;
   if (counts.retrying === 0) return undefined;
   return {
     severity: 'warning',
     label: 'Retrying',
-    why: `${counted(counts.retrying, 'message')} failed and will be tried again.`,
+    why: `${counted(counts.retrying, 'message')} failed and will be tried again${hasNoWorkers(queue) ? ', but no worker is asking' : ''}.`,
     fix: "Check the workers' logs; release them to retry now.",
     state: 'retrying',
   };

@@ -147,7 +147,7 @@ export function QueuePage(): VNode {
       </Card>
       <div class="charts">
         <QueueCharts queue={queue} />
-        <Holders queue={queue} />
+        <Holders />
       </div>
       <QueueMessages queue={queue} />
     </div>

@@ -1,16 +1,15 @@
 import type { VNode } from 'preact';
-import type { QueueSummary } from '../../snapshot-types.ts';
 import { useDashboard } from '../context.ts';
 import { formatCount, printable } from '../format.ts';
 import { linkTo } from '../route.ts';
 import { Card, Empty, Table } from './basics.tsx';
 
-export function Holders({ queue }: { queue: QueueSummary }): VNode {
+export function Holders(): VNode {
   const { holders = [] } = useDashboard().snapshot;
   return (
     <Card title="Who holds what">
       {holders.length === 0 ? (
-        <Empty title={queue.counts.in_flight > 0 ? 'Reading…' : 'Nothing is in flight'} />
+        <Empty title="Nothing is in flight" />
       ) : (
         <div class="holders">
           <Table columns={['Worker', '>Holds', 'Sequences']}>

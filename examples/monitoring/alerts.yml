@@ -1,0 +1,57 @@
+# Prometheus alert rules. Name this file under rule_files, and tune the thresholds to your work.
+groups:
+  - name: godwit
+    rules:
+      - alert: GodwitQueueDeep
+        # Delayed messages are not due, so they are no backlog.
+        expr: sum by (instance, account, stream, queue) (godwit_queue_messages{state=~"ready|blocked"}) > 10000
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.stream }}/{{ $labels.queue }} has {{ $value | humanize }} messages waiting"
+
+      - alert: GodwitQueueStuck
+        expr: godwit_queue_oldest_ready_age_seconds > 300
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "A message in {{ $labels.stream }}/{{ $labels.queue }} has waited {{ $value | humanizeDuration }}"
+
+      - alert: GodwitDeadLettersKept
+        expr: godwit_queue_messages{state="dead"} > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.stream }}/{{ $labels.queue }} keeps {{ $value }} dead letters"
+
+      - alert: GodwitMessagesDying
+        # Also sees dead letters that move to another stream, and so never show as dead.
+        expr: increase(godwit_queue_deaths_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Messages are dying in {{ $labels.stream }}/{{ $labels.queue }}"
+
+      - alert: GodwitUnsettledMessagesEvicted
+        expr: increase(godwit_queue_unsettled_evictions_total[10m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "The limits of {{ $labels.stream }} removed work that {{ $labels.queue }} had not done"
+
+      - alert: GodwitSlowConsumers
+        expr: increase(godwit_slow_consumers_total[10m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} disconnected clients that could not keep up"
+
+      - alert: GodwitStorageFailed
+        expr: godwit_storage_failed == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} can no longer write to its store"
+
+      - alert: GodwitDown
+        expr: up{job="godwit"} == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} does not answer"

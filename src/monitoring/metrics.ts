@@ -1,0 +1,83 @@
+import { monitorEventLoopDelay } from 'node:perf_hooks';
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { diskBytesOf } from './disk-usage.ts';
+import type { MonitoredJetStream, MonitoredServer } from './monitored-server.ts';
+import { addQueueMetrics } from './queue-metrics.ts';
+import type { Reply, RouteRequest } from './route.ts';
+import { queuesOf } from './summaries.ts';
+import { tallySyncs } from './sync-watch.ts';
+
+const LOOP_SAMPLE_MS = 20;
+const LOOP_WINDOW_MS = 10_000;
+
+const loopDelay = monitorEventLoopDelay({ resolution: LOOP_SAMPLE_MS });
+loopDelay.enable();
+let loopWindowStartMs = performance.now();
+
+const syncHistogramOf = tallySyncs(
+  () =>
+    new Histogram({
+      name: 'godwit_sync_duration_seconds',
+      help: 'Time to write and sync one batch of the journal',
+      buckets: [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5],
+      registers: [],
+    }),
+  (histogram, durationMs) => histogram.observe(durationMs / 1000),
+);
+
+function addValue(registry: Registry, name: string, help: string, value: number): void {
+  const settings = { name, help, registers: [registry] };
+  (name.endsWith('_total') ? new Counter(settings) : new Gauge(settings)).inc(value);
+}
+
+function addServerMetrics(registry: Registry, { hub }: MonitoredServer): void {
+  const totals = hub.statistics();
+  const { user, system } = process.cpuUsage();
+  const values: [name: string, help: string, value: number][] = [
+    ['godwit_connections', 'Open client connections', totals.connections],
+    ['godwit_subscriptions', "Clients' subscriptions", totals.subscriptions],
+    ['godwit_received_messages_total', 'Messages from clients', totals.in_msgs],
+    ['godwit_received_bytes_total', 'Bytes in messages from clients', totals.in_bytes],
+    ['godwit_sent_messages_total', 'Messages to clients', totals.out_msgs],
+    ['godwit_sent_bytes_total', 'Bytes in messages to clients', totals.out_bytes],
+    ['godwit_slow_consumers_total', 'Clients disconnected for not keeping up', totals.slow_consumers],
+    ['process_resident_memory_bytes', 'Resident memory', process.memoryUsage.rss()],
+    ['process_cpu_seconds_total', 'User and system CPU time', (user + system) / 1e6],
+  ];
+  for (const value of values) addValue(registry, ...value);
+}
+
+function addLoopDelay(registry: Registry): void {
+  const gauge = new Gauge({
+    name: 'godwit_event_loop_delay_seconds',
+    help: 'How late the event loop ran, over a recent window',
+    labelNames: ['quantile'],
+    registers: [registry],
+  });
+  for (const quantile of [0.5, 0.99, 1]) {
+    // Node records the time between samples, of which only the excess is delay.
+    const delayMs = loopDelay.percentile(quantile * 100) / 1e6 - LOOP_SAMPLE_MS;
+    gauge.set({ quantile }, Math.max(delayMs, 0) / 1000);
+  }
+  // Not at every scrape, or a frequent reader would hide each stall from the others.
+  if (performance.now() - loopWindowStartMs < LOOP_WINDOW_MS) return;
+  loopDelay.reset();
+  loopWindowStartMs = performance.now();
+}
+
+async function addJetStreamMetrics(registry: Registry, jetstream: MonitoredJetStream): Promise<void> {
+  const { engine } = jetstream;
+  addValue(registry, 'godwit_disk_bytes', "The size of the store's files", await diskBytesOf(jetstream));
+  addValue(registry, 'godwit_storage_failed', '1 once a write or sync has failed', engine.failure ? 1 : 0);
+  registry.registerMetric(syncHistogramOf(engine));
+  addQueueMetrics(registry, [...engine.accounts.values()].flatMap(queuesOf));
+}
+
+/** Counters are read at the scrape, into a new registry, so a deleted queue leaves no series behind. */
+export async function metrics({ server }: RouteRequest): Promise<Reply> {
+  const registry = new Registry();
+  addServerMetrics(registry, server);
+  addLoopDelay(registry);
+  if (server.jetstream) await addJetStreamMetrics(registry, server.jetstream);
+  return { status: 200, headers: { 'content-type': registry.contentType }, body: await registry.metrics() };
+}

@@ -1,0 +1,82 @@
+import type { Engine } from '../engine/engine.ts';
+import { websocketUrlOf } from './dashboard-files.ts';
+import { diskBytesOf } from './disk-usage.ts';
+import { jsonTextReply, type Reply, type RouteRequest } from './route.ts';
+import type { QueueSummary, Snapshot, StreamSummary } from './snapshot-types.ts';
+import { holdersOf, queuesOf, streamsOf } from './summaries.ts';
+import { tallySyncs } from './sync-watch.ts';
+
+const MAX_LISTED = 500;
+
+const syncTotalsOf = tallySyncs(
+  () => ({ syncs: 0, syncMs: 0 }),
+  (totals, durationMs) => {
+    totals.syncs++;
+    totals.syncMs += durationMs;
+  },
+);
+
+const compareText = (a: string, b: string): number => Number(a > b) - Number(a < b);
+
+function summarise(engine: Engine | undefined): Pick<Snapshot, 'streams' | 'queues'> {
+  const accounts = [...(engine?.accounts.values() ?? [])].map((account) => {
+    const queues = queuesOf(account).sort(
+      (a, b) => compareText(a.stream, b.stream) || compareText(a.name, b.name),
+    );
+    return { queues, streams: streamsOf(account, queues).sort((a, b) => compareText(a.name, b.name)) };
+  });
+  return {
+    streams: accounts.flatMap(({ streams }) => streams),
+    queues: accounts.flatMap(({ queues }) => queues),
+  };
+}
+
+const troubleOf = ({ counts, oldestReadyAgeMs }: QueueSummary): number =>
+  counts.dead > 0 ? Number.MAX_VALUE : oldestReadyAgeMs;
+
+/** In the same order, but past the limit those that look healthiest are left out. */
+function mostTroubled(queues: QueueSummary[]): QueueSummary[] {
+  if (queues.length <= MAX_LISTED) return queues;
+  const kept = new Set(queues.toSorted((a, b) => troubleOf(b) - troubleOf(a)).slice(0, MAX_LISTED));
+  return queues.filter((queue) => kept.has(queue));
+}
+
+/** The dashboard's own view of the server. It changes with the page, and is no API. */
+export async function snapshot(request: RouteRequest): Promise<Reply> {
+  const { server, query } = request;
+  const { jetstream } = server;
+  const diskBytes = jetstream ? await diskBytesOf(jetstream) : 0;
+  const [account, stream, queue] = ['account', 'stream', 'queue'].map((name) => query.text(name));
+  const search = query.text('search')?.toLowerCase() ?? '';
+  const wantsDead = query.flag('dead');
+  const isWanted = (item: StreamSummary | QueueSummary, streamName: string): boolean =>
+    (account ?? item.account) === item.account &&
+    (stream ?? streamName) === streamName &&
+    `${streamName} ${item.name}`.toLowerCase().includes(search);
+
+  const all = summarise(jetstream?.engine);
+  const streams = all.streams.filter(
+    (item) => isWanted(item, item.name) && (!wantsDead || item.takesDeadLetters),
+  );
+  const queues = all.queues.filter(
+    (item) =>
+      isWanted(item, item.stream) &&
+      (queue ?? item.name) === item.name &&
+      (!wantsDead || item.counts.dead > 0),
+  );
+  const reply: Snapshot = {
+    uptimeMs: Date.now() - server.startMs,
+    websocketUrl: websocketUrlOf(request),
+    storage: jetstream && {
+      diskBytes,
+      ...syncTotalsOf(jetstream.engine),
+      hasFailed: jetstream.engine.failure !== undefined,
+    },
+    streams: streams.slice(0, MAX_LISTED),
+    queues: mostTroubled(queues),
+    holders: jetstream && queue && queues.length === 1 ? holdersOf(jetstream.engine, queues[0]) : undefined,
+    streamTotal: streams.length,
+    queueTotal: queues.length,
+  };
+  return jsonTextReply(JSON.stringify(reply));
+}

@@ -1,0 +1,87 @@
+import type { Consumer } from '../consumers/consumer.ts';
+import { filtersOf } from '../consumers/consumer-config.ts';
+import { statsOf } from '../consumers/consumer-report.ts';
+import { LeaseState } from '../consumers/lease.ts';
+import { PullOutlet } from '../consumers/pull-outlet.ts';
+import type { Engine } from '../engine/engine.ts';
+import type { JetStreamAccount } from '../engine/jetstream-account.ts';
+import type { HolderSummary, QueueSummary, StreamSummary } from './snapshot-types.ts';
+
+const SETTING_PREFIX = 'godwit.';
+const MAX_HOLDERS = 100;
+const MAX_SEQUENCES_PER_HOLDER = 10;
+
+function summariseQueue(account: string, consumer: Consumer): QueueSummary {
+  const { config, state, outlet, pacer, around } = consumer;
+  const { oldest_ready_age, ...counts } = statsOf(consumer);
+  const settings = Object.entries(config.metadata ?? {})
+    .filter(([key]) => key.startsWith(SETTING_PREFIX))
+    .map(([key, value]) => [key.slice(SETTING_PREFIX.length), value]);
+  return {
+    account,
+    stream: state.stream.name,
+    name: consumer.name,
+    isDurable: Boolean(config.durable_name),
+    counts,
+    oldestReadyAgeMs: oldest_ready_age / 1e6,
+    deliveries: state.ledger.consumerSequence,
+    redeliveries: state.ledger.redeliveries,
+    deaths: state.ledger.deaths,
+    evictions: state.evictions,
+    takers: outlet instanceof PullOutlet ? outlet.waitingCount() : Number(outlet.isAttended()),
+    maxAckPending: config.max_ack_pending ?? -1,
+    maxDeliver: config.max_deliver,
+    ackWaitMs: (config.ack_wait ?? 0) / 1e6,
+    filters: filtersOf(config),
+    settings: Object.fromEntries(settings),
+    pausedUntil: pacer.pausedUntilMs > around.context.time.nowMs() ? config.pause_until : undefined,
+  };
+}
+
+/** In order of creation. */
+export function queuesOf(account: JetStreamAccount): QueueSummary[] {
+  return [...account.streams.values()]
+    .flatMap((host) => [...host.consumers.values()])
+    .filter(({ state }) => state.isQueue)
+    .map((consumer) => summariseQueue(account.name, consumer));
+}
+
+export function streamsOf(account: JetStreamAccount, queues: QueueSummary[]): StreamSummary[] {
+  const deadLetterSubjects = new Set(queues.flatMap(({ settings }) => settings.dead_letter ?? []));
+  deadLetterSubjects.delete('keep');
+  const deadLetterHosts = new Set([...deadLetterSubjects].map((subject) => account.streamCapturing(subject)));
+  return [...account.streams.values()].map((host) => {
+    const { config, log } = host.stream;
+    return {
+      account: account.name,
+      name: config.name,
+      subjects: config.subjects ?? [],
+      retention: config.retention,
+      storage: config.storage,
+      messages: log.count,
+      bytes: log.size.usedBytes,
+      firstSequence: log.firstSequence,
+      lastSequence: log.lastSequence,
+      consumers: host.consumers.size,
+      takesDeadLetters: deadLetterHosts.has(host),
+    };
+  });
+}
+
+/** Those that hold most come first. */
+export function holdersOf(engine: Engine, { account, stream, name }: QueueSummary): HolderSummary[] {
+  const consumer = engine.accounts.get(account)?.streams.get(stream)?.consumers.get(name) as Consumer;
+  const holders = new Map<number | undefined, HolderSummary>();
+  for (const { state, holder, sequence } of consumer.state.ledger.leases.live.values()) {
+    if (state !== LeaseState.inFlight) continue;
+    const summary = holders.get(holder?.id) ?? {
+      id: holder?.id,
+      name: holder?.name,
+      count: 0,
+      sequences: [],
+    };
+    if (summary.count++ === 0) holders.set(holder?.id, summary);
+    if (summary.count <= MAX_SEQUENCES_PER_HOLDER) summary.sequences.push(sequence);
+  }
+  return [...holders.values()].sort((a, b) => b.count - a.count).slice(0, MAX_HOLDERS);
+}
