@@ -10,6 +10,8 @@ const ERRORS = {
   invalidJson: [400, 10025, 'invalid JSON: %'],
   noMessage: [404, 10037, 'no message found'],
   notEmptyRequest: [400, 10038, 'expected an empty request payload'],
+  serverFull: [503, 10023, 'insufficient resources: %'],
+  tooManyRequests: [429, 10167, 'too many requests'],
   general: [500, 10051, '%'],
   pedantic: [400, 10157, 'pedantic mode: %'],
   apiLevel: [412, 10185, 'JetStream minimum api level required'],

@@ -80,12 +80,13 @@ export function stringifyJson(value: object): string {
 /**
  * Drops null, 0, false, '' and [] from an object and the objects in it. Clients differ in whether they
  * send these or leave the field out, and mean the same. Metadata is the user's, and stays as it is.
+ * An empty `seqs` stays too: it chooses no message, where an absent one chooses all.
  */
 export function withoutUnset<Value>(value: Value): Value {
   if (Array.isArray(value)) return value.map(withoutUnset) as Value;
   if (!isTree(value)) return value;
   const kept = Object.entries(value)
-    .filter(([, child]) => (Array.isArray(child) ? child.length > 0 : child))
+    .filter(([key, child]) => (Array.isArray(child) ? child.length > 0 || key === 'seqs' : child))
     .map(([key, child]) => [key, key === 'metadata' ? child : withoutUnset(child)]);
   return Object.fromEntries(kept);
 }

@@ -1,5 +1,4 @@
 import { type ConsumerConfig, filtersOf } from '../../consumers/consumer-config.ts';
-import { isLiteralSubject } from '../../protocol/subjects.ts';
 import { parseQueueSettings } from '../../queues/queue-settings.ts';
 import type { Origin } from '../../routing/subject-space.ts';
 import type { StreamConfig } from '../../streams/stream-config.ts';
@@ -52,7 +51,6 @@ export function checkQueueKeys(
   }
   const subject = deadLetterSubjectOf(config);
   if (subject === undefined) return;
-  invalidIf(!isLiteralSubject(subject), 'godwit.dead_letter takes keep, or a subject without wildcards');
   invalidIf(
     capturesDeadLetters(stream, config),
     `godwit.dead_letter: ${subject} is captured by the queue's own stream`,

@@ -1,0 +1,29 @@
+import type { Consumer } from '../../consumers/consumer.ts';
+import type { ApiRequest } from '../api-request.ts';
+import { consumerInfoOf } from '../consumer-info.ts';
+import { INFOS_PER_PAGE, NAMES_PER_PAGE, pageOf } from '../paging.ts';
+import { integer, readerOf } from '../schema.ts';
+
+const readListRequest = readerOf<{ offset: number }>({ offset: integer });
+
+export function consumerInfo(request: ApiRequest): object {
+  request.demandEmpty();
+  return consumerInfoOf(request.consumer());
+}
+
+function consumerPage(request: ApiRequest, limit: number, itemOf: (consumer: Consumer) => unknown): object {
+  const { offset } = request.read(readListRequest);
+  const { consumers } = request.host();
+  const { items, ...page } = pageOf(consumers.keys(), offset, limit, (name) =>
+    itemOf(consumers.get(name) as Consumer),
+  );
+  return { ...page, consumers: items };
+}
+
+export function consumerNames(request: ApiRequest): object {
+  return consumerPage(request, NAMES_PER_PAGE, ({ name }) => name);
+}
+
+export function listConsumers(request: ApiRequest): object {
+  return consumerPage(request, INFOS_PER_PAGE, consumerInfoOf);
+}

@@ -1,0 +1,89 @@
+import { type Counted, discard, redrive } from '../../consumers/queue-operations.ts';
+import type { QueueQuery } from '../../consumers/queue-view.ts';
+import type { StreamHost } from '../../engine/stream-host.ts';
+import { cancel, redriveDeadLetters } from '../../engine/stream-operations.ts';
+import { ApiError } from '../../protocol/api-error.ts';
+import { Task } from '../../streams/context.ts';
+import type { ApiRequest } from '../api-request.ts';
+import { refuseIf } from '../errors.ts';
+import { listOf, oneOf, readerOf, text, unsigned } from '../schema.ts';
+import { checkMayDelete } from './messages.ts';
+import { queueOf, selectorOf } from './queue-request.ts';
+
+interface Choice {
+  seqs: number[];
+  selector: string;
+  limit: number;
+  after: number;
+}
+
+const choiceFields = { seqs: listOf(unsigned), selector: text, limit: unsigned, after: unsigned };
+const readChoice = readerOf<Choice>(choiceFields);
+const readRedriveRequest = readerOf<Choice & { state: 'dead' | 'delayed' | 'retrying' }>({
+  ...choiceFields,
+  state: oneOf('', 'dead', 'delayed', 'retrying'),
+});
+const readCancelRequest = readerOf<{ seq: number; msg_id: string }>({ seq: unsigned, msg_id: text });
+
+function nextTurn({ context }: StreamHost): Promise<void> {
+  return new Promise((resolve) => context.scheduler.schedule(new Task(resolve)));
+}
+
+/**
+ * With a selector, the caller pages. Without one, this goes on slice by slice through what was stored at
+ * the start. `act` looks its target up each time, since that may be deleted meanwhile.
+ */
+async function actOnChosen(
+  request: ApiRequest,
+  choice: Partial<Choice>,
+  act: (query: QueueQuery, limit: number) => Counted,
+): Promise<Counted> {
+  const host = request.host();
+  const { lastSequence } = host.stream.log;
+  const { limit = Number.POSITIVE_INFINITY } = choice;
+  const query = { sequences: choice.seqs, selector: selectorOf(choice.selector) };
+  let { count, next } = act({ ...query, after: choice.after }, limit);
+  while (!query.selector && count < limit && next !== undefined && next < lastSequence) {
+    await nextTurn(host);
+    try {
+      if (request.host() !== host) break;
+      const slice = act({ ...query, after: next }, limit - count);
+      count += slice.count;
+      next = slice.next;
+    } catch (error) {
+      // What was done must be reported. A request from `next` meets the same refusal.
+      if (!(error instanceof ApiError) || count === 0) throw error;
+      break;
+    }
+  }
+  return { count, next };
+}
+
+export function redriveQueue(request: ApiRequest): Promise<Counted> {
+  const { state = 'dead', ...choice } = request.read(readRedriveRequest);
+  return actOnChosen(request, choice, (query, limit) =>
+    redrive(queueOf(request), { ...query, state }, limit),
+  );
+}
+
+export function discardDead(request: ApiRequest): Promise<Counted> {
+  return actOnChosen(request, request.read(readChoice), (query, limit) =>
+    discard(queueOf(request), query, limit),
+  );
+}
+
+export function redriveStream(request: ApiRequest): Promise<Counted> {
+  return actOnChosen(request, request.read(readChoice), (query, limit) => {
+    checkMayDelete(request.host());
+    return redriveDeadLetters(request.host(), query, limit, request.origin);
+  });
+}
+
+export function cancelMessage(request: ApiRequest): object {
+  const { seq: sequence = 0, msg_id: id } = request.read(readCancelRequest);
+  refuseIf(!sequence === !id, 'badRequestBecause', 'CANCEL needs either seq or msg_id');
+  const host = request.host();
+  checkMayDelete(host);
+  const outcome = cancel(host, id ? { id } : { sequence });
+  return outcome === 'cancelled' ? { cancelled: true } : { cancelled: false, reason: outcome };
+}

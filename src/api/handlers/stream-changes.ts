@@ -1,0 +1,83 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { StreamConfig } from '../../streams/stream-config.ts';
+import type { Api, ApiRequest } from '../api-request.ts';
+import { admitConfig, checkReservation } from '../capacity.ts';
+import { listsOverlap } from '../config/common.ts';
+import { readStreamRequest } from '../config/schemas.ts';
+import { withStreamDefaults } from '../config/stream-defaults.ts';
+import { checkStreamConfig, invalidIf } from '../config/stream-rules.ts';
+import { checkStreamUpdate, withSealApplied } from '../config/stream-update-rules.ts';
+import { refuseUnsupportedStream } from '../config/unsupported.ts';
+import { refuseIf } from '../errors.ts';
+import { keepExactDigits } from '../json.ts';
+import { tightest } from '../limits.ts';
+import { streamInfoOf } from '../stream-info.ts';
+
+function requestedConfig(request: ApiRequest): StreamConfig {
+  const { account, limits } = request.api;
+  const { pedantic: isPedantic = false, ...requested } = request.read(readStreamRequest);
+  refuseIf(requested.name !== request.names[0], 'streamMismatch');
+  refuseIf(/[\\/]/.test(request.names[0]), 'streamNameHasPath');
+  const surroundings = { limits, isPedantic, configOf: (name: string) => account.streams.get(name)?.config };
+  const config = withStreamDefaults(requested, surroundings);
+  checkStreamConfig(config, surroundings);
+  refuseUnsupportedStream(config);
+  return keepExactDigits(config, request.body);
+}
+
+/** The rules that involve the other streams. */
+function admit(api: Api, config: StreamConfig, replaced: StreamConfig | undefined): void {
+  checkReservation(api, config, replaced);
+  for (const { config: other } of api.account.streams.values()) {
+    refuseIf(
+      other !== replaced && listsOverlap(config.subjects ?? [], other.subjects ?? []),
+      'subjectsOverlap',
+    );
+  }
+  admitConfig(api.engine, config, replaced);
+}
+
+function announce(request: ApiRequest, event: string, action: string): void {
+  const [stream] = request.names;
+  request.advise(`STREAM.${event}.${stream}`, 'stream_action', { stream, action });
+}
+
+export function createStream(request: ApiRequest): object {
+  const { account, limits } = request.api;
+  const config = requestedConfig(request);
+  invalidIf(config.sealed, 'stream configuration for create can not be sealed');
+  invalidIf(config.mirror_direct && !config.mirror, 'stream has no mirror but does have mirror direct');
+  let host = account.streams.get(config.name);
+  if (host) {
+    refuseIf(!isDeepStrictEqual(config, host.config), 'streamExists');
+  } else {
+    refuseIf(account.streams.size >= tightest(limits.maxStreams), 'tooManyStreams');
+    refuseIf(config.storage === 'file' && !account.hasDiskRoom(), 'storageExceeded');
+    admit(request.api, config, undefined);
+    host = account.createStream(config);
+    announce(request, 'CREATED', 'create');
+  }
+  return { ...streamInfoOf(host), did_create: true };
+}
+
+export function updateStream(request: ApiRequest): object {
+  const requested = requestedConfig(request);
+  const host = request.host();
+  checkStreamUpdate(
+    host.config,
+    requested,
+    [...host.consumers.values()].map(({ config }) => config),
+  );
+  const config = withSealApplied(requested);
+  admit(request.api, config, host.config);
+  host.update(config);
+  announce(request, 'UPDATED', 'modify');
+  return streamInfoOf(host);
+}
+
+export function deleteStream(request: ApiRequest): object {
+  request.demandEmpty();
+  request.api.account.deleteStream(request.host());
+  announce(request, 'DELETED', 'delete');
+  return { success: true };
+}
