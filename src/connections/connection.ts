@@ -41,6 +41,10 @@ export class Connection implements Origin, Receiver, OperationHandler, OutboxOwn
   #closeListeners: Set<() => void> | undefined = undefined;
   #state: 'open' | 'closing' | 'closed' = 'open';
   #hasPinged = false;
+  readonly #takeHeldInput = (): void => {
+    const held = this.#intake.release();
+    this.receive(held, held.length);
+  };
 
   constructor(id: number, transport: Transport, hub: HubState) {
     this.id = id;
@@ -128,6 +132,10 @@ export class Connection implements Origin, Receiver, OperationHandler, OutboxOwn
     this.#heartbeat.noteAnswer();
   }
 
+  onManyOperations(): void {
+    this.#intake.yieldIfOverdue(this.#hub.clock, this.#takeHeldInput);
+  }
+
   onProtocolError(error: string): void {
     this.fail(error);
   }
@@ -206,6 +214,11 @@ export class Connection implements Origin, Receiver, OperationHandler, OutboxOwn
   transportClosed(): void {
     if (this.#state === 'closed') return;
     this.#outbox.discard();
+    if (this.#intake.isYielding) {
+      // What it sent before it left still counts.
+      this.#hub.clock.defer(() => this.transportClosed());
+      return;
+    }
     this.close('Client Closed');
     this.#state = 'closed';
     this.#heartbeat.stop();
@@ -262,8 +275,7 @@ export class Connection implements Origin, Receiver, OperationHandler, OutboxOwn
     const done = (): void => {
       if (!isWanted() || !this.#logIn(options)) return;
       this.session?.confirm();
-      const held = this.#intake.release();
-      this.receive(held, held.length);
+      this.#takeHeldInput();
     };
     if (!this.#hub.secrets.checkSlowly({ given, hash, isWanted, done })) this.fail('Authentication Timeout');
   }

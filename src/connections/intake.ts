@@ -1,4 +1,5 @@
 import type { Parser } from '../protocol/parser.ts';
+import type { Clock } from '../support/clock.ts';
 import type { Flusher, Reader } from './flusher.ts';
 import type { Transport } from './transport.ts';
 
@@ -7,18 +8,24 @@ const MOST_HELD_BYTES = 256 * 1024;
 /** Charged for each piece held, so that many tiny ones count for what they cost. */
 const PIECE_BYTES = 256;
 
+/** One thread serves everyone, and one small read can ask for a great many deliveries. */
+const LONGEST_TURN_MS = 20;
+
 const HELD = 1;
 const STALLED = 2;
 const THROTTLED = 4;
 
 /** Feeds a connection's bytes to its parser, and stops reading for as long as anything asks it to. */
 export class Intake implements Reader {
+  /** Whether input is held only until the other connections have had their turn. */
+  isYielding = false;
   readonly #transport: Transport;
   readonly #parser: Parser;
   readonly #flusher: Flusher;
   #pauses = 0;
   #held: Buffer[] | undefined = undefined;
   #heldBytes = 0;
+  #turnStartMs: number | undefined = undefined;
   #isClosed = false;
 
   constructor(transport: Transport, parser: Parser, flusher: Flusher) {
@@ -43,7 +50,23 @@ export class Intake implements Reader {
     if (this.#held === undefined || reached === end) return true;
     this.#held.push(Buffer.from(bytes.subarray(reached, end)));
     this.#heldBytes += end - reached + PIECE_BYTES;
-    return this.#held.length === 1 || this.#heldBytes <= MOST_HELD_BYTES;
+    return this.isYielding || this.#held.length === 1 || this.#heldBytes <= MOST_HELD_BYTES;
+  }
+
+  /** Once it has had the thread for too long, holds the rest and calls back when it may go on. */
+  yieldIfOverdue(clock: Clock, goOn: () => void): void {
+    if (this.#turnStartMs === undefined) {
+      this.#turnStartMs = clock.monotonicMs();
+      clock.defer(() => {
+        const hasYielded = this.isYielding;
+        this.#turnStartMs = undefined;
+        this.isYielding = false;
+        if (hasYielded) goOn();
+      });
+    } else if (clock.monotonicMs() - this.#turnStartMs > LONGEST_TURN_MS) {
+      this.isYielding = true;
+      this.hold();
+    }
   }
 
   /** Keeps what follows the current operation unparsed. */

@@ -12,7 +12,7 @@ export function isBlank(byte: number): boolean {
 }
 
 function isSeparator(byte: number): boolean {
-  return byte <= SPACE && (isBlank(byte) || byte === CARRIAGE_RETURN || byte === LINE_FEED);
+  return byte === SPACE || byte === CARRIAGE_RETURN || byte === LINE_FEED || byte === TAB;
 }
 
 /** The arguments of one control line, as ranges. Reused from line to line. */
@@ -33,7 +33,10 @@ export class ControlLine {
       }
       const start = at++;
       if (isSeparator(byte)) continue;
-      while (at < end && !isSeparator(bytes[at])) at++;
+      for (; at < end; at++) {
+        const next = bytes[at];
+        if (next <= SPACE && isSeparator(next)) break;
+      }
       if (count < MOST_ARGUMENTS) {
         this.starts[count] = start;
         this.ends[count] = at;

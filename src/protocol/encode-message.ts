@@ -10,7 +10,7 @@ const LINE_END_WORD = 0x0a0d;
 /** The verb, the spaces, two sizes and two line ends. */
 const MOST_FRAMING_BYTES = 36;
 /** Up to here, copying by words beats the view and the native call of a bulk copy. */
-const WORD_COPY_BYTES = 192;
+const WORD_COPY_BYTES = 320;
 
 // Asking a buffer for its memory costs more than copying a small message, and most messages come from
 // the same buffer as the one before.
@@ -38,11 +38,17 @@ function copy(start: number, end: number, chunk: Chunk, offset: number): number 
     return offset + length;
   }
   let at = 0;
-  for (; at + 16 <= length; at += 16) {
-    output.setInt32(offset + at, input.getInt32(from + at, true), true);
-    output.setInt32(offset + at + 4, input.getInt32(from + at + 4, true), true);
-    output.setInt32(offset + at + 8, input.getInt32(from + at + 8, true), true);
-    output.setInt32(offset + at + 12, input.getInt32(from + at + 12, true), true);
+  // Doubles are the widest words that stay unboxed. Only a NaN may change on the way, so it ends this loop.
+  for (; at + 32 <= length; at += 32) {
+    const first = input.getFloat64(from + at, true);
+    const second = input.getFloat64(from + at + 8, true);
+    const third = input.getFloat64(from + at + 16, true);
+    const fourth = input.getFloat64(from + at + 24, true);
+    if (Number.isNaN(first) || Number.isNaN(second) || Number.isNaN(third) || Number.isNaN(fourth)) break;
+    output.setFloat64(offset + at, first, true);
+    output.setFloat64(offset + at + 8, second, true);
+    output.setFloat64(offset + at + 16, third, true);
+    output.setFloat64(offset + at + 24, fourth, true);
   }
   for (; at + 4 <= length; at += 4) output.setInt32(offset + at, input.getInt32(from + at, true), true);
   for (; at < length; at++) output.setUint8(offset + at, input.getUint8(from + at));

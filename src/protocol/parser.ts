@@ -10,8 +10,9 @@ const PUB_WORD = 0x627570;
 const VERBS = ['pub', 'hpub', 'sub', 'unsub', 'ping', 'pong', 'connect'] as const;
 /** The longest verb, a blank and a line end. */
 const LINE_FRAMING_BYTES = 10;
+const MANY_OPERATIONS = 32;
 
-export const PROTOCOL_ERRORS = {
+const PROTOCOL_ERRORS = {
   syntax: 'Unknown Protocol Operation',
   controlLine: 'maximum control line exceeded',
   payload: 'Maximum Payload Violation',
@@ -29,6 +30,8 @@ export interface OperationHandler {
   onUnsubscribe(sid: string, maxMessages: number): void;
   onPing(): void;
   onPong(): void;
+  /** Called between operations now and then, as a chance to stop. */
+  onManyOperations(): void;
   /** The parser has stopped for good. */
   onProtocolError(error: string): void;
 }
@@ -54,6 +57,7 @@ export class Parser {
   #carried: Chunk | undefined = undefined;
   /** In a payload: the size of the whole operation. */
   #operationBytes = 0;
+  #operationCount = 0;
 
   constructor(handler: OperationHandler, pool: BufferPool) {
     this.#handler = handler;
@@ -68,6 +72,9 @@ export class Parser {
       const next = this.#read(bytes, at, end);
       if (next === INCOMPLETE) this.#carry(bytes, at, end);
       at = next === INCOMPLETE ? end : next;
+      if (++this.#operationCount < MANY_OPERATIONS || this.isStopped) continue;
+      this.#operationCount = 0;
+      this.#handler.onManyOperations();
     }
     this.#message.bytes = NO_BYTES;
     return at;

@@ -7,7 +7,7 @@ const MOST_VALUES = 64;
 /** The end of a subject is what usually tells it from its neighbours. */
 const FULLY_HASHED_TAIL_BYTES = 6;
 /** How many times in a row a subject must miss in a slot before it takes that slot. */
-const MISSES_TO_ENTER = 3;
+const MISSES_TO_ENTER = 16;
 const STAR = 42;
 const GREATER = 62;
 
@@ -24,7 +24,8 @@ class Slot<Value> {
 function sampleHash(bytes: Buffer, start: number, end: number): number {
   let hash = end - start;
   const tail = Math.max(start, end - FULLY_HASHED_TAIL_BYTES);
-  for (let at = start; at < tail; at += 3) hash = (hash * 31 + bytes[at]) | 0;
+  const stride = ((tail - start) >> 2) + 1;
+  for (let at = tail - 1; at >= start; at -= stride) hash = (hash * 31 + bytes[at]) | 0;
   for (let at = tail; at < end; at++) hash = (hash * 31 + bytes[at]) | 0;
   return Math.imul(hash, 0x9e3779b1);
 }
@@ -40,6 +41,9 @@ export class MatchCache<Value> {
   readonly #missCounts = new Uint8Array(1 << SLOT_BITS);
   /** By a subject's first byte, so that a new `_INBOX.x.*` leaves `orders.new` cached. */
   readonly #epochs = new Int32Array(256);
+  /** Set once a subject comes twice in a row, so that the rest of its burst needs no hash. */
+  #lastHit: Slot<Value> | undefined = undefined;
+  #lastHitHash = 0;
 
   constructor(trie: SubjectTrie<Value>) {
     this.#trie = trie;
@@ -51,35 +55,18 @@ export class MatchCache<Value> {
 
   /** Like the trie's, but may also push values that have since been cleared from it. */
   match(bytes: Buffer, start: number, end: number, matches: MatchStack<Value>): void {
-    const hash = sampleHash(bytes, start, end);
-    const index = hash >>> (32 - SLOT_BITS);
-    const slot = this.#slots[index];
-    if (
-      slot !== undefined &&
-      slot.hash === hash &&
-      slot.length === end - start &&
-      slot.epoch === this.#epochs[bytes[start]] &&
-      equalBytes(slot.subject, 0, bytes, start, end - start)
-    ) {
-      for (let at = 0; at < slot.valueCount; at++) matches.push(slot.values[at]);
-      return;
+    let slot = this.#lastHit;
+    if (slot === undefined || !this.#holds(slot, bytes, start, end)) {
+      const hash = sampleHash(bytes, start, end);
+      slot = this.#slots[hash >>> (32 - SLOT_BITS)];
+      if (slot === undefined || slot.hash !== hash || !this.#holds(slot, bytes, start, end)) {
+        this.#miss(hash, bytes, start, end, matches);
+        return;
+      }
+      this.#lastHit = hash === this.#lastHitHash ? slot : undefined;
+      this.#lastHitHash = hash;
     }
-    const base = matches.top;
-    this.#trie.match(bytes, start, end, matches);
-    if (this.#missedHashes[index] !== hash) {
-      this.#missedHashes[index] = hash;
-      this.#missCounts[index] = 1;
-    } else if (++this.#missCounts[index] === MISSES_TO_ENTER) {
-      this.#missCounts[index] = 0;
-      if (end - start > LONGEST_SUBJECT_BYTES || matches.top - base > MOST_VALUES) return;
-      const entered = slot ?? new Slot<Value>();
-      this.#slots[index] = entered;
-      entered.hash = hash;
-      entered.length = copyBytes(bytes, start, end, entered.subject, 0);
-      entered.epoch = this.#epochs[bytes[start]];
-      entered.valueCount = matches.top - base;
-      for (let at = base; at < matches.top; at++) entered.values[at - base] = matches.values[at];
-    }
+    for (let at = 0; at < slot.valueCount; at++) matches.push(slot.values[at]);
   }
 
   /** To be called when a filter gains a value. */
@@ -93,5 +80,32 @@ export class MatchCache<Value> {
       const slot = this.#slots[hash >>> (32 - SLOT_BITS)];
       if (slot?.hash === hash) slot.length = -1;
     }
+  }
+
+  #holds(slot: Slot<Value>, bytes: Buffer, start: number, end: number): boolean {
+    return (
+      slot.length === end - start &&
+      slot.epoch === this.#epochs[bytes[start]] &&
+      equalBytes(slot.subject, 0, bytes, start, end - start)
+    );
+  }
+
+  #miss(hash: number, bytes: Buffer, start: number, end: number, matches: MatchStack<Value>): void {
+    const index = hash >>> (32 - SLOT_BITS);
+    const base = matches.top;
+    this.#lastHit = undefined;
+    this.#trie.match(bytes, start, end, matches);
+    if (this.#missedHashes[index] !== hash) this.#missCounts[index] = 0;
+    this.#missedHashes[index] = hash;
+    if (++this.#missCounts[index] < MISSES_TO_ENTER) return;
+    this.#missCounts[index] = 0;
+    if (end - start > LONGEST_SUBJECT_BYTES || matches.top - base > MOST_VALUES) return;
+    const slot = this.#slots[index] ?? new Slot<Value>();
+    this.#slots[index] = slot;
+    slot.hash = hash;
+    slot.length = copyBytes(bytes, start, end, slot.subject, 0);
+    slot.epoch = this.#epochs[bytes[start]];
+    slot.valueCount = matches.top - base;
+    for (let at = base; at < matches.top; at++) slot.values[at - base] = matches.values[at];
   }
 }

@@ -1,5 +1,3 @@
-import { hashBytes } from '../support/bytes.ts';
-
 const DOT = 46;
 const STAR = 42;
 const GREATER = 62;
@@ -35,13 +33,17 @@ export class MatchStack<Value> {
 }
 
 export function hasEmptyToken(bytes: Buffer, start: number, end: number): boolean {
-  let previous = DOT;
-  for (let at = start; at < end; at++) {
-    const byte = bytes[at];
-    if (byte === DOT && previous === DOT) return true;
-    previous = byte;
+  if (start === end || bytes[start] === DOT || bytes[end - 1] === DOT) return true;
+  // Of two dots in a row, one is at an odd distance from the start.
+  for (let at = start + 1; at < end; at += 2) {
+    if (bytes[at] === DOT && (bytes[at - 1] === DOT || bytes[at + 1] === DOT)) return true;
   }
-  return previous === DOT;
+  return false;
+}
+
+function mixByte(hash: number, byte: number): number {
+  const mixed = Math.imul(hash ^ byte, 0x9e3779b1);
+  return mixed ^ (mixed >> 15);
 }
 
 function endOfToken(bytes: Buffer, start: number, end: number): number {
@@ -68,7 +70,8 @@ export class SubjectTrie<Value> {
     let node = this.#root;
     for (let start = 0; start <= filter.length; ) {
       const end = endOfToken(filter, start, filter.length);
-      const hash = hashBytes(filter, start, end, node.hash);
+      let hash = mixByte(node.hash, DOT);
+      for (let at = start; at < end; at++) hash = mixByte(hash, filter[at]);
       const symbol = end - start === 1 ? filter[start] : 0;
       if (symbol === STAR) node = node.anyToken ??= new TrieNode(node, '*', hash);
       else if (symbol === GREATER) node = node.anyRest ??= new TrieNode(node, '>', hash);
@@ -105,12 +108,19 @@ export class SubjectTrie<Value> {
       if (rest !== undefined && !hasEmptyToken(bytes, start, end)) matches.push(rest);
       const anyToken = node.anyToken;
       if (anyToken === undefined && node.literalCount === 0) return;
-      const tokenEnd = endOfToken(bytes, start, end);
+      let tokenEnd = start;
+      let literal: TrieNode<Value> | undefined;
+      if (node.literalCount === 0) tokenEnd = endOfToken(bytes, start, end);
+      else {
+        let hash = mixByte(node.hash, DOT);
+        for (; tokenEnd < end; tokenEnd++) {
+          const byte = bytes[tokenEnd];
+          if (byte === DOT) break;
+          hash = mixByte(hash, byte);
+        }
+        literal = this.#findLiteral(node, hash, bytes, start, tokenEnd);
+      }
       if (tokenEnd === start) return;
-      const literal =
-        node.literalCount === 0
-          ? undefined
-          : this.#findLiteral(node, hashBytes(bytes, start, tokenEnd, node.hash), bytes, start, tokenEnd);
       if (tokenEnd === end) {
         if (literal?.value !== undefined) matches.push(literal.value);
         if (anyToken?.value !== undefined) matches.push(anyToken.value);

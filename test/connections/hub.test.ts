@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { Message } from '../../src/protocol/message.ts';
-import { internalOrigin } from '../../src/routing/subject-space.ts';
+import { internalOrigin, listen } from '../../src/routing/subject-space.ts';
 import { connectLine, err, memoryHub, msg, pub } from './memory-hub.ts';
 
 const KIB = 1024;
@@ -99,6 +99,24 @@ test('a write that does not finish in time cuts the subscriber off', async () =>
   expect(slow.isClosed).toBe(false);
   await clock.advance(200);
   expect(hub.closedConnections()[0].reason).toBe('Slow Consumer (Write Deadline)');
+});
+
+test('a costly read gives way to others, and is finished even if its client has left', async () => {
+  const { connect, hub, clock } = memoryHub();
+  const heard = [];
+  const simulatedMs = clock.monotonicMs.bind(clock);
+  clock.monotonicMs = () => simulatedMs() + heard.length;
+  listen(hub.account('$G'), 'a', (message) => heard.push(Number(message.payload())));
+  const numbers = Array.from({ length: 1000 }, (_, index) => index);
+  const text = numbers.map((number) => pub('a', `${number}`)).join('');
+  const client = connect();
+  client.send(text.slice(0, 5001));
+  client.send(text.slice(5001));
+  expect([heard.length < 100, client.isPaused]).toEqual([true, true]);
+  client.destroy();
+  await clock.settle();
+  expect(heard).toEqual(numbers);
+  expect(hub.statistics().connections).toBe(0);
 });
 
 test('a silent client goes stale, unless it is the server that is not reading', async () => {

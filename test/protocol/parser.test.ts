@@ -7,6 +7,9 @@ import { Parser } from '../../src/protocol/parser.ts';
 import { BufferPool, Chunk } from '../../src/support/buffer-pool.ts';
 
 const RUNS = { seed: 1, numRuns: 400 };
+// Payloads are copied as doubles, which these would not survive unawares.
+const SIGNALLING_NAN = '\x01\0\0\0\0\0\xf0\x7f';
+const NEGATIVE_ZERO = '\0\0\0\0\0\0\0\x80';
 const pool = new BufferPool();
 
 /** Feeds the text in pieces of these sizes, through one buffer that is spoilt after each. */
@@ -27,6 +30,7 @@ function parse(text, sizes = [text.length]) {
     onUnsubscribe: note('unsubscribe'),
     onPing: note('ping'),
     onPong: note('pong'),
+    onManyOperations() {},
     onProtocolError: note('error'),
   };
   const parser = new Parser(handler, pool);
@@ -45,7 +49,14 @@ const word = fc.stringMatching(/^[a-z0-9.*>$_]{1,12}$/);
 const maybeWord = fc.oneof(word, fc.constant(''));
 const body = fc.oneof(
   fc.uint8Array({ maxLength: 300, size: 'max' }).map((bytes) => Buffer.from(bytes).toString('latin1')),
-  fc.constantFrom('', '\r\n', 'PING\r\n', 'x'.repeat(4090)),
+  fc.constantFrom(
+    '',
+    '\r\n',
+    'PING\r\n',
+    'x'.repeat(4090),
+    SIGNALLING_NAN.repeat(9),
+    NEGATIVE_ZERO.repeat(9),
+  ),
 );
 const blank = fc.constantFrom(' ', '\t', '  ');
 const operation = fc.oneof(

@@ -53,6 +53,7 @@ test('agrees with a plain list of filters, through any churn', () => {
         const isWhole = !subject.split('.').includes('');
         const matching = live.filter((each) => isWhole && subjectMatches(each.subject, subject));
         const taken = publish(subject);
+        for (let count = 0; count < 8; count++) account.hasInterest(subject);
         expect(`${labels(taken).sort()}`).toBe(`${[...new Set(labels(matching))].sort()}`);
         expect(taken.every((each) => matching.includes(each))).toBe(true);
         expect(account.hasInterest(subject, 'red')).toBe(labels(matching).includes('red'));
@@ -73,7 +74,7 @@ test('finds every filter while its table grows and shrinks', () => {
 test('subjects that are used once stay out of the cache', () => {
   const { account, subscribe, publish } = setUp();
   subscribe('>');
-  for (let count = 0; count < 5; count++) publish('orders.new');
+  for (let count = 0; count < 50; count++) publish('orders.new');
   for (let index = 0; index < 20_000; index++) publish(`_INBOX.abc.${index}`);
   expect(account.statistics().num_cache).toBe(1);
 });
@@ -108,6 +109,15 @@ test('a queue group shares evenly, skips who refuses, and turns to linked member
   expect(new Set([1, 2, 3, 4, 5, 6].flatMap(() => publish('job')))).toEqual(new Set(near));
   isWilling = false;
   expect(publish('job')).toEqual([linked]);
+});
+
+test.each(['a.b.c', 'a.b.*', 'a.*.c', '>'])('a watcher of a.b.c hears of %s', (filter) => {
+  const { account, subscribe } = setUp();
+  const heard = [];
+  for (const subject of ['a.b.c', 'a.b.c.d.e', 'a'])
+    account.watchInterest(subject, () => heard.push(subject));
+  subscribe(filter);
+  expect(heard).toEqual(filter === '>' ? ['a.b.c', 'a.b.c.d.e', 'a'] : ['a.b.c']);
 });
 
 test('tells watchers of matching changes only, and observers of all', () => {
