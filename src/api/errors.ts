@@ -122,6 +122,7 @@ const ERRORS = {
   consumerDoesNotExist: [400, 10149, 'consumer does not exist'],
   inactiveThresholdExceeded: [400, 10153, 'consumer inactive threshold exceeds system limit of %'],
   policyNeedsGroup: [400, 10159, 'Setting PriorityPolicy requires at least one PriorityGroup to be set'],
+  unknownGroup: [400, 10160, 'Provided priority group does not exist for this consumer'],
   emptyGroupName: [400, 10161, 'Group name cannot be an empty string'],
   groupName: [
     400,
@@ -133,6 +134,7 @@ const ERRORS = {
   negativeBackoff: [400, 10184, 'consumer backoff needs to be positive'],
   groupsNeedPolicy: [400, 10196, 'consumer can not have priority groups when policy is none'],
   pinTimeoutNeedsPolicy: [400, 10197, 'PinnedTTL cannot be set when PriorityPolicy is none'],
+  invalidReset: [400, 10204, 'invalid reset: %'],
   flowAcksNeedPush: [400, 10218, 'flow control ack policy requires a push based consumer'],
   flowAcksNeedFlowControl: [400, 10219, 'flow control ack policy requires flow control'],
   flowAcksNeedMaxAckPending: [400, 10220, 'flow control ack policy requires max ack pending'],

@@ -3,7 +3,7 @@ import type { Handler } from './api-request.ts';
 import { apiError } from './errors.ts';
 import { accountInfo } from './handlers/account-info.ts';
 import { createConsumer, createDurableConsumer, deleteConsumer } from './handlers/consumer-changes.ts';
-import { pauseConsumer } from './handlers/consumer-controls.ts';
+import { pauseConsumer, resetConsumer, unpinConsumer } from './handlers/consumer-controls.ts';
 import { consumerInfo, consumerNames, listConsumers } from './handlers/consumer-queries.ts';
 import { deleteMessage, getMessage, purgeStream } from './handlers/messages.ts';
 import { browseQueue, queueStats, takeFromQueue } from './handlers/queue-reads.ts';
@@ -50,6 +50,8 @@ const ROUTES: Route[] = [
   nats('CONSUMER.NAMES.*', 'consumer_names', consumerNames),
   nats('CONSUMER.LIST.*', 'consumer_list', listConsumers),
   nats('CONSUMER.PAUSE.*.*', 'consumer_pause', pauseConsumer),
+  nats('CONSUMER.RESET.*.*', 'consumer_reset', resetConsumer),
+  nats('CONSUMER.UNPIN.*.*', 'consumer_unpin', unpinConsumer),
   nats('STREAM.LEADER.STEPDOWN.*', 'stream_leader_stepdown', needsCluster),
   nats('STREAM.PEER.REMOVE.*', 'stream_remove_peer', needsCluster),
   nats('CONSUMER.LEADER.STEPDOWN.*.*', 'consumer_leader_stepdown', needsCluster),

@@ -7,6 +7,8 @@ export const MAX_DESCRIPTION_BYTES = 4096;
 export const MAX_METADATA_BYTES = 128 * 1024;
 export const MILLISECOND_NS = 1e6;
 export const SECOND_NS = 1e9;
+/** The highest that a request may start from. As many again follow before doubles stop counting exactly. */
+export const MAX_SEQUENCE = 2 ** 52;
 const MAX_WILDCARD_FILTERS = 1024;
 
 /** What Go clients send for a time that is not set. */

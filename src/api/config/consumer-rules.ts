@@ -11,6 +11,7 @@ import {
   MAX_DESCRIPTION_BYTES,
   MAX_METADATA_BYTES,
   MAX_NAME_BYTES,
+  MAX_SEQUENCE,
   MILLISECOND_NS,
   metadataBytes,
   SECOND_NS,
@@ -128,8 +129,17 @@ function checkStart(config: ConsumerConfig): void {
     refuseIf(Boolean(value) !== isNeeded, 'deliverPolicy', problem);
   };
   demand('start sequence', config.opt_start_seq, policy === 'by_start_sequence');
+  refuseIf(
+    (config.opt_start_seq ?? 0) > MAX_SEQUENCE,
+    'deliverPolicy',
+    `by start sequence, which can be at most ${MAX_SEQUENCE}`,
+  );
   demand('start time', config.opt_start_time, policy === 'by_start_time');
   if (policy === 'last_per_subject') demand('filter subject', filtersOf(config).length, true);
+}
+
+export function isValidGroupName(name: string): boolean {
+  return /^[\w/=-]{1,16}$/.test(name);
 }
 
 function checkPriorityGroups({
@@ -142,7 +152,7 @@ function checkPriorityGroups({
   refuseIf(priority_timeout && !policy, 'pinTimeoutNeedsPolicy');
   for (const group of groups ?? []) {
     refuseIf(group === '', 'emptyGroupName');
-    refuseIf(!/^[\w/=-]{1,16}$/.test(group), 'groupName');
+    refuseIf(!isValidGroupName(group), 'groupName');
   }
 }
 

@@ -11,6 +11,7 @@ import {
   MAX_DESCRIPTION_BYTES,
   MAX_METADATA_BYTES,
   MAX_NAME_BYTES,
+  MAX_SEQUENCE,
   MILLISECOND_NS,
   metadataBytes,
   SECOND_NS,
@@ -19,8 +20,6 @@ import { checkOrigins, checkTransform } from './source-rules.ts';
 import type { StreamSurroundings } from './stream-defaults.ts';
 
 const SHORTEST_WINDOW_NS = 100 * MILLISECOND_NS;
-/** Leaves as many sequences again before doubles stop counting exactly. */
-const MAX_FIRST_SEQUENCE = 2 ** 52;
 
 export function invalidIf(isBroken: unknown, description: string): void {
   refuseIf(isBroken, 'invalidConfig', description);
@@ -47,7 +46,7 @@ function checkIdentity(config: StreamConfig): void {
   refuseIf(config.num_replicas < 0, 'negativeReplicas');
   refuseIf(config.num_replicas > 1, 'replicasNotSupported');
   invalidIf(config.placement?.preferred, 'preferred server not permitted in placement');
-  invalidIf((config.first_seq ?? 0) > MAX_FIRST_SEQUENCE, `first_seq can be at most ${MAX_FIRST_SEQUENCE}`);
+  invalidIf((config.first_seq ?? 0) > MAX_SEQUENCE, `first_seq can be at most ${MAX_SEQUENCE}`);
 }
 
 function checkDurations(config: StreamConfig, limits: ApiLimits): void {

@@ -20,11 +20,7 @@ const STREAM_FEATURES: Feature<StreamConfig>[] = [
   ['compression', 's2'],
   ['persist_mode', 'async'],
 ];
-const CONSUMER_FEATURES: Feature<ConsumerConfig>[] = [
-  'priority_groups',
-  'sourcing',
-  ['ack_policy', 'flow_control'],
-];
+const CONSUMER_FEATURES: Feature<ConsumerConfig>[] = ['sourcing', ['ack_policy', 'flow_control']];
 
 function refuseFeatures<Config>(config: Config, features: Feature<Config>[], error: ErrorName): void {
   for (const feature of features) {
