@@ -1,3 +1,4 @@
+import { totalmem } from 'node:os';
 import type { ApiLimits } from '../api/limits.ts';
 import { DEFAULT_LIMITS } from '../connections/limits.ts';
 import type { AccountSettings } from '../routing/account-settings.ts';
@@ -9,6 +10,11 @@ import type { JetStreamSettings, ServerSettings } from './server-settings.ts';
 import type { Setting } from './setting.ts';
 
 type Plain = Omit<ServerSettings, 'client' | 'websocket' | 'monitoring' | 'jetstream' | 'access'>;
+
+/** As on nats-server, three quarters of what the machine or the container has. */
+function defaultMemoryLimitBytes(): number {
+  return Math.floor(0.75 * Math.min(totalmem(), process.constrainedMemory() || Number.POSITIVE_INFINITY));
+}
 
 /** Settings on their way: the defaults, then the config file, then the flags, each over the last. */
 export class Draft {
@@ -50,7 +56,7 @@ export class Draft {
   readonly jetstream: JetStreamSettings = {
     syncs: true,
     isStrict: true,
-    limits: {},
+    limits: { serverMaxMemoryBytes: defaultMemoryLimitBytes() },
     accounts: new Map<string, ApiLimits>(),
   };
 

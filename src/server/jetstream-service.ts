@@ -1,23 +1,16 @@
-import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { serveApi } from '../api/serve-api.ts';
-import type { JetStreamSettings } from '../config/server-settings.ts';
+import type { JetStreamSettings, ServerSettings } from '../config/server-settings.ts';
 import { Engine } from '../engine/engine.ts';
 import type { MonitoredJetStream, MonitoredServer } from '../monitoring/monitored-server.ts';
 import { fileDisk } from '../storage/file-disk.ts';
 import { openStore } from '../storage/open-store.ts';
 import { systemClock } from '../support/clock.ts';
-import type { Log } from '../support/log.ts';
+import { importsApi, refuseApi } from './absent-jetstream.ts';
 
-type Owner = Pick<MonitoredServer, 'hub' | 'log' | 'name'>;
-
-function warnAbout(directory: string, settings: JetStreamSettings, log: Log): void {
-  if (!settings.syncs) log.warn({}, 'Syncing is off: a power cut can lose what was confirmed');
-  if (existsSync(join(directory, 'jetstream'))) {
-    log.warn({ directory }, "The store directory holds nats-server's streams, which Godwit does not read");
-  }
-}
+type Owner = Pick<MonitoredServer, 'hub' | 'log' | 'name'> & { readonly settings: ServerSettings };
 
 /** The store, the engine on it, and the API in each account. */
 export class JetStreamService implements MonitoredJetStream {
@@ -93,6 +86,15 @@ export class JetStreamService implements MonitoredJetStream {
         strict,
       }),
     );
+    const {
+      hub,
+      settings: { access },
+    } = this.#server;
+    for (const name of hub.accountNames()) {
+      const isServed =
+        settings.accounts.has(name) || importsApi(access.accounts?.find((account) => account.name === name));
+      if (!isServed) this.#stopServing.push(refuseApi(hub.account(name)));
+    }
   }
 
   async close(): Promise<void> {
@@ -110,7 +112,7 @@ export class JetStreamService implements MonitoredJetStream {
     const directory = this.#directory;
     const basics = { clock: systemClock, random: Math.random, log };
     log.info({ directory }, 'Starting JetStream');
-    warnAbout(directory, this.#settings, log);
+    if (!syncs) log.warn({}, 'Syncing is off: a power cut can lose what was confirmed');
     const store = await openStore({ ...basics, disk: fileDisk, directory, sync: syncs });
     this.engine = await Engine.open({
       ...basics,

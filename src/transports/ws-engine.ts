@@ -1,13 +1,17 @@
 import { createServer as createHttpServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { createServer as createHttpsServer, Server as HttpsServer } from 'node:https';
+import { createRequire } from 'node:module';
 import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
-import { type WebSocket, WebSocketServer } from 'ws';
+import type { WebSocket } from 'ws';
 import type { Receiver, TlsDetails, Transport } from '../connections/transport.ts';
 import { addressKeyOf, bind, plainAddress } from './listener.ts';
 import { ignoreError } from './tcp-transport.ts';
 import { admitPeer, tlsServerOptions } from './tls-peer.ts';
 import type { EngineListener, EngineOptions, WebSocketEngine } from './websocket-engine.ts';
+
+// It loads several times as fast this way as through its wrapper for `import`.
+const { WebSocketServer }: typeof import('ws') = createRequire(import.meta.url)('ws');
 
 const NORMAL_CLOSURE = 1000;
 const HANDSHAKE_TIMEOUT_MS = 2000;

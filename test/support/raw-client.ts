@@ -86,6 +86,8 @@ export async function connectRaw(port: number, fields = {}) {
   const client = await openRaw(port);
   const info = await client.readInfo();
   client.send(`CONNECT ${JSON.stringify({ verbose: false, headers: true, protocol: 1, ...fields })}\r\n`);
+  // The first PONG is followed by a second INFO.
+  await client.flush();
   await client.flush();
   return { ...client, info };
 }

@@ -1,0 +1,94 @@
+import { API_LEVEL } from '../api/api-level.ts';
+import { reservedBytes } from '../api/capacity.ts';
+import { consumerInfoOf } from '../api/consumer-info.ts';
+import { stringifyJson } from '../api/json.ts';
+import { requestCountsOf } from '../api/serve-api.ts';
+import { streamInfoOf } from '../api/stream-info.ts';
+import type { JetStreamAccount } from '../engine/jetstream-account.ts';
+import type { StreamHost } from '../engine/stream-host.ts';
+import type { MonitoredJetStream } from './monitored-server.ts';
+import type { Query } from './query.ts';
+import { jsonReply, jsonTextReply, type Reply, type RouteRequest } from './route.ts';
+
+function sum<Item>(items: readonly Item[], countOf: (item: Item) => number): number {
+  return items.reduce((total, item) => total + countOf(item), 0);
+}
+
+function accountsOf({ engine }: MonitoredJetStream): JetStreamAccount[] {
+  return [...engine.accounts.values()].sort((left, right) => (left.name < right.name ? -1 : 1));
+}
+
+function statisticsOf(accounts: JetStreamAccount[]): object {
+  return {
+    memory: sum(accounts, ({ usage }) => usage.memory.usedBytes),
+    storage: sum(accounts, ({ usage }) => usage.file.usedBytes),
+    reserved_memory: Math.min(reservedBytes(accounts, 'memory'), Number.MAX_SAFE_INTEGER),
+    reserved_storage: Math.min(reservedBytes(accounts, 'file'), Number.MAX_SAFE_INTEGER),
+    accounts: accounts.length,
+    ha_assets: 0,
+    api: {
+      level: API_LEVEL,
+      total: sum(accounts, (account) => requestCountsOf(account).total),
+      errors: sum(accounts, (account) => requestCountsOf(account).errors),
+    },
+  };
+}
+
+export function jetStreamStatistics(jetstream: MonitoredJetStream): object {
+  return statisticsOf(accountsOf(jetstream));
+}
+
+function describeStream(host: StreamHost, query: Query): object {
+  const { created, config, state } = streamInfoOf(host);
+  const showsConfig = query.flag('config');
+  const consumers = query.flag('consumers') ? [...host.consumers.values()].map(consumerInfoOf) : [];
+  return {
+    name: host.config.name,
+    created,
+    config: showsConfig ? config : undefined,
+    state,
+    consumer_detail:
+      consumers.length > 0
+        ? consumers.map((info) => (showsConfig ? info : { ...info, config: undefined }))
+        : undefined,
+  };
+}
+
+function describeAccount(account: JetStreamAccount, query: Query, showsStreams: boolean): object {
+  const hosts = showsStreams ? [...account.streams.values()] : [];
+  return {
+    name: account.name,
+    id: account.name,
+    ...statisticsOf([account]),
+    stream_detail: hosts.length > 0 ? hosts.map((host) => describeStream(host, query)) : undefined,
+  };
+}
+
+export function jsz({ server: { id, jetstream }, query }: RouteRequest): Reply {
+  const { offset, limit } = query.page();
+  const name = query.text('acc');
+  const showsStreams = query.flag('streams') || query.flag('consumers');
+  const showsAccounts = query.flag('accounts') || showsStreams || name !== undefined;
+  const head = { server_id: id, now: new Date().toISOString() };
+  if (!jetstream) return jsonReply({ ...head, disabled: true });
+
+  const accounts = accountsOf(jetstream);
+  const hosts = accounts.flatMap((account) => [...account.streams.values()]);
+  const shown = name
+    ? accounts.filter((account) => account.name === name)
+    : accounts.slice(offset, offset + limit);
+  const report = {
+    ...head,
+    config: jetstream.describe(),
+    ...statisticsOf(accounts),
+    streams: hosts.length,
+    consumers: sum(hosts, (host) => host.consumers.size),
+    messages: sum(hosts, (host) => host.stream.log.count),
+    bytes: sum(hosts, (host) => host.stream.log.size.usedBytes),
+    account_details: showsAccounts
+      ? shown.map((account) => describeAccount(account, query, showsStreams))
+      : undefined,
+    total: accounts.length,
+  };
+  return jsonTextReply(stringifyJson(report));
+}
