@@ -1,11 +1,13 @@
 import { Command, CommanderError } from 'commander';
 import { CommandError, EXIT } from './client/command-error.ts';
 import { printable } from './client/format.ts';
+import { addImportCommand } from './client/import-command.ts';
 import { addMessageCommands } from './client/message-commands.ts';
 import { addQueueCommands } from './client/queue-commands.ts';
 import { addStreamCommands } from './client/stream-commands.ts';
 import { processTerminal, type Terminal } from './client/terminal.ts';
 import { addTopCommand } from './client/top-command.ts';
+import { addStoreCommands } from './store-commands.ts';
 
 const AFTER_HELP = `
 To run a server: godwit up (and godwit --help for its flags).
@@ -25,6 +27,8 @@ export async function runCommand(argv: string[], terminal: Terminal = processTer
   addStreamCommands(program, terminal);
   addQueueCommands(program, terminal);
   addTopCommand(program, terminal);
+  addStoreCommands(program, terminal);
+  addImportCommand(program, terminal);
   try {
     await program.parseAsync(argv, { from: 'user' });
     return 0;

@@ -21,7 +21,7 @@ export interface StreamEntry {
   readonly consumers: Set<ConsumerState>;
 }
 
-interface SavedEntry {
+export interface SavedEntry {
   id: number;
   account: string;
   config: StreamConfig;
@@ -30,7 +30,7 @@ interface SavedEntry {
   consumers: SavedConsumer[];
 }
 
-interface SavedCatalog {
+export interface SavedCatalog {
   format: number;
   timeMicros: number;
   lastId: number;
@@ -144,7 +144,7 @@ export class Catalog {
           loadPart();
         } catch (error) {
           if (!(error instanceof DamageError)) throw error;
-          throw new DamageError(error.file, `it holds ${what} of stream ${config.name}`);
+          throw new DamageError(error.file, `it holds ${what} of stream ${config.name}; run "godwit repair"`);
         }
       };
       const entry = this.#addStream(id, account, config, createdMicros);

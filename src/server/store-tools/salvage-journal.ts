@@ -1,41 +1,14 @@
+import { withStreamDefaults } from '../../api/config/stream-defaults.ts';
 import type { Catalog, StreamEntry } from '../../engine/catalog.ts';
 import { readBatch } from '../../engine/record-format.ts';
 import { mendFlippedBit } from '../../storage/flipped-bit.ts';
 import type { JournalEntry } from '../../storage/journal-reader.ts';
 import { checksum } from '../../storage/store-files.ts';
 import { type JournalRecord, RecordKind } from '../../streams/records.ts';
-import type { StreamConfig } from '../../streams/stream-config.ts';
 import { describeRange, describeStream, type Finding } from './finding.ts';
 import { applyRecord, findConsumer, type RestartedConsumers } from './restarted-consumers.ts';
 
 type DamagedEntry = Extract<JournalEntry, { kind: 'damaged' }>;
-
-/** Holds the messages of a stream whose creation was lost. It has no limits. */
-function shelterConfig(id: number): StreamConfig {
-  return {
-    name: `RECOVERED_${id}`,
-    subjects: [`$GODWIT.RECOVERED.${id}`],
-    retention: 'limits',
-    storage: 'file',
-    discard: 'old',
-    max_consumers: -1,
-    max_msgs: -1,
-    max_bytes: -1,
-    max_age: 0,
-    max_msgs_per_subject: -1,
-    max_msg_size: -1,
-    num_replicas: 1,
-    duplicate_window: 120e9,
-    compression: 'none',
-    allow_direct: false,
-    mirror_direct: false,
-    sealed: false,
-    deny_delete: false,
-    deny_purge: false,
-    allow_rollup_hdrs: false,
-    consumer_limits: {},
-  };
-}
 
 /** Applies the journal to a catalog, going on past batches that are lost. */
 export class JournalSalvage {
@@ -163,8 +136,12 @@ export class JournalSalvage {
     return consumers !== undefined;
   }
 
+  /** Makes a stream for messages whose own was created in a batch that is lost. */
   #shelter({ targetId: id, timeMicros }: JournalRecord): void {
-    const config = shelterConfig(id);
+    const config = withStreamDefaults(
+      { name: `RECOVERED_${id}` },
+      { limits: {}, isPedantic: false, configOf: () => undefined },
+    );
     const text = JSON.stringify({ account: '$G', config });
     applyRecord(this.#catalog, { kind: RecordKind.createStream, first: id, text, timeMicros });
     this.#lose(`the name and settings of a stream, whose messages are now in ${config.name}`);

@@ -1,0 +1,72 @@
+import { join, resolve } from 'node:path';
+import type { Command } from 'commander';
+import { describeFinding } from '../server/store-tools/finding.ts';
+import type { StoreReport } from '../server/store-tools/inspect-store.ts';
+import { copyStore } from '../storage/copy-store.ts';
+import { fileDisk } from '../storage/file-disk.ts';
+import { countOf, formatBytes, printable } from './client/format.ts';
+import type { Terminal } from './client/terminal.ts';
+
+const DEFAULT_STORE = 'godwit-data';
+
+/** Loaded only when wanted, since it brings in the whole engine. */
+const loadTools = () => import('../server/store-tools/inspect-store.ts');
+
+function printReport(terminal: Terminal, report: StoreReport, verdict: string): void {
+  const counts = [
+    countOf(report.streamCount, 'stream'),
+    countOf(report.consumerCount, 'consumer'),
+    countOf(report.messageCount, 'message'),
+  ];
+  const lines = [...report.findings.map(describeFinding), `${verdict}: ${counts.join(', ')}.`];
+  terminal.output.write(`${lines.map(printable).join('\n')}\n`);
+}
+
+async function verify(terminal: Terminal, directory: string): Promise<void> {
+  const report = await (await loadTools()).verifyStore(fileDisk, resolve(directory));
+  printReport(terminal, report, report.findings.length > 0 ? 'Intact' : 'No damage');
+  if (report.findings.length > 0)
+    throw new Error('the store is damaged; "godwit repair" keeps all that is intact');
+}
+
+async function repair(terminal: Terminal, directory: string): Promise<void> {
+  const aside = join(resolve(directory), 'damaged', new Date().toISOString().replaceAll(':', '-'));
+  const report = await (await loadTools()).repairStore(fileDisk, resolve(directory), aside);
+  printReport(terminal, report, report.findings.length > 0 ? 'Repaired, keeping' : 'No damage');
+  if (report.findings.length > 0) terminal.output.write(`The damaged files are in ${aside}.\n`);
+}
+
+async function copy(terminal: Terminal, verb: string, from: string, to: string): Promise<void> {
+  const { sizeBytes } = await copyStore(fileDisk, resolve(from), resolve(to));
+  terminal.output.write(`${verb} ${formatBytes(sizeBytes)} from ${from} to ${to}.\n`);
+}
+
+export function addStoreCommands(program: Command, terminal: Terminal): void {
+  const withStore = (name: string, description: string, example: string): Command =>
+    program
+      .command(name)
+      .description(description)
+      .addHelpText('after', `\nExample:\n  godwit ${name} ${example}`);
+
+  withStore('verify', "check every checksum in a stopped server's store", DEFAULT_STORE)
+    .argument('[store]', 'the store directory', DEFAULT_STORE)
+    .action((store: string) => verify(terminal, store));
+
+  withStore('repair', 'keep all that is intact in a damaged store, and set the rest aside', DEFAULT_STORE)
+    .argument('[store]', 'the store directory', DEFAULT_STORE)
+    .action((store: string) => repair(terminal, store));
+
+  withStore(
+    'backup',
+    'copy a store consistently, also while its server runs',
+    `${DEFAULT_STORE} backups/monday`,
+  )
+    .argument('<store>', 'the store directory')
+    .argument('<backup>', 'a new or empty directory')
+    .action((store: string, backup: string) => copy(terminal, 'Backed up', store, backup));
+
+  withStore('restore', 'check a backup, and make a store of it', `backups/monday ${DEFAULT_STORE}`)
+    .argument('<backup>', 'the directory that "godwit backup" made')
+    .argument('<store>', 'a new or empty directory')
+    .action((backup: string, store: string) => copy(terminal, 'Restored', backup, store));
+}
