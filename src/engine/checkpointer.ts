@@ -49,8 +49,10 @@ export class Checkpointer {
 
   onBatchCut(position: number, bytes: number, durable: Promise<void> | undefined): void {
     this.#bytesSince += bytes;
-    if (!this.#running && (this.#isWanted || this.#bytesSince >= this.#parts.journalBytes))
-      this.#take(position, durable);
+    const { store, journalBytes } = this.#parts;
+    // Small batches take more disk than their bytes say, and a full disk cannot wait for the next look.
+    const isDue = this.#bytesSince >= journalBytes || (bytes > 0 && store.wantsCheckpoint);
+    if (!this.#running && (this.#isWanted || isDue)) this.#take(position, durable);
   }
 
   /** The last checkpoint, once everything through the position is durable, so that the next start is quick. */
