@@ -13,7 +13,7 @@ test.each([
   [['Retrying'], { ready: 5, retrying: 10 }, { takers: 1, settings: { retry: '1s' } }],
   [['Rate limited'], { ready: 5 }, { takers: 1, settings: { rate: '1/s' } }],
   [['Behind'], { ready: 5, in_flight: 1 }, { oldestReadyAgeMs: 90_000 }],
-  [['Waiting on groups'], { blocked: 5, in_flight: 1 }, { takers: 2 }],
+  [['Waiting on groups'], { blocked: 5, in_flight: 1 }, { oldestReadyAgeMs: 0 }],
   [['Groups halted'], { blocked: 5, dead: 1 }, { settings: { on_dead: 'halt_group' } }],
   [['Dead letters', 'Evictions'], { dead: 1 }, { evictions: 3 }],
 ])('finds %j in %j with %j', (labels, counts, fields) => {

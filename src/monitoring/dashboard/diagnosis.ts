@@ -26,7 +26,7 @@ function whyReadyMessagesWait(queue: QueueSummary): Finding | undefined {
   if (counts.ready === 0 || oldestReadyAgeMs < STUCK_AFTER_MS) return undefined;
   if (hasNoWorkers(queue)) {
     const why = `${waiting}, and no worker is asking.`;
-    const fix = 'Start a worker, or check the stream and queue that yours names.';
+    const fix = 'Start one, or check which queue yours reads.';
     return { severity: 'bad', label: 'No workers', why, fix, state: 'ready' };
   }
   if (
@@ -86,14 +86,15 @@ function failingMessages(queue: QueueSummary): Finding | undefined {
   };
 }
 
-function blockedMessages({ counts, takers }: QueueSummary): Finding | undefined {
-  if (counts.blocked === 0 || counts.ready > 0 || counts.in_flight === 0 || takers === 0) return undefined;
+function blockedMessages({ counts, oldestReadyAgeMs }: QueueSummary): Finding | undefined {
+  const isHeldUp = counts.in_flight + counts.retrying > 0 && oldestReadyAgeMs < STUCK_AFTER_MS;
+  if (counts.blocked === 0 || !isHeldUp) return undefined;
   return {
     severity: 'note',
     label: 'Waiting on groups',
     why: `${counted(counts.blocked, 'message')} blocked behind an earlier one of the same group.`,
-    fix: 'More workers will not help: see who holds the first of each group.',
-    state: 'in_flight',
+    fix: 'More workers will not help: look at the first of each group.',
+    state: counts.retrying > 0 ? 'retrying' : 'in_flight',
   };
 }
 

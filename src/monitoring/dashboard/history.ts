@@ -4,15 +4,13 @@ export interface Varz {
   server_id: string;
   server_name: string;
   version: string;
-  uptime: string;
+
   mem: number;
   connections: number;
   subscriptions: number;
   slow_consumers: number;
   in_msgs: number;
   out_msgs: number;
-  in_bytes: number;
-  out_bytes: number;
 }
 
 export interface Reading {
@@ -20,12 +18,12 @@ export interface Reading {
   snapshot: Snapshot;
 }
 
-export const HISTORY_SECONDS = 300;
+const HISTORY_SECONDS = 300;
 const MAX_GAP_MS = 10_000;
 
 /** Null is a gap in a chart. */
 export type Point<Name extends string> = { seconds: number } & Record<Name, number | null>;
-export type ServerPoint = Point<'in' | 'out' | 'connections' | 'diskBytes' | 'syncMs'>;
+type ServerPoint = Point<'in' | 'out' | 'connections' | 'diskBytes' | 'syncMs'>;
 
 const keyOf = (item: StreamSummary | QueueSummary): string =>
   JSON.stringify([item.account, 'stream' in item ? item.stream : null, item.name]);

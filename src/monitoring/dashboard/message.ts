@@ -5,8 +5,8 @@ import { MAX_SHOWN_BYTES } from './body.ts';
 /** A stored message as BROWSE and STREAM.MSG.GET return it. */
 export interface WireMessage {
   seq: number;
-  subject: string;
-  time: string;
+  subject?: string;
+  time?: string;
   hdrs?: string;
   data?: string;
   state?: QueueState;
@@ -15,7 +15,10 @@ export interface WireMessage {
   group?: string;
   due?: string;
   reason?: string;
-  holder?: { id: number; name?: string };
+  detail?: string;
+  holder?: { cid: number; name?: string };
+  /** Too large for a reply, so it came without its body, or as little as its sequence. */
+  truncated?: boolean;
 }
 
 export type HeaderLine = [name: string, value: string];
@@ -52,7 +55,7 @@ export function fromStored({ hdrs = '', data = '', ...rest }: WireMessage): Show
   );
   return {
     ...rest,
-    reason: rest.reason || movedReason.join(': '),
+    reason: (rest.reason ? [rest.reason, rest.detail].filter(Boolean) : movedReason).join(': '),
     headers,
     body: bytesOf(binary.slice(0, MAX_SHOWN_BYTES)),
     bodyBytes: binary.length,

@@ -41,15 +41,18 @@ export async function browseQueue(
   queue: QueueSummary,
   selection: Selection,
   after: number,
-  limit = PAGE_MESSAGES,
 ): Promise<Page> {
   const messages: ShownMessage[] = [];
   let next: number | undefined = after;
-  for (let scans = 0; scans < MAX_SCANS_PER_PAGE && next !== undefined && messages.length < limit; scans++) {
+  for (
+    let scans = 0;
+    scans < MAX_SCANS_PER_PAGE && next !== undefined && messages.length < PAGE_MESSAGES;
+    scans++
+  ) {
     const reply: { messages?: WireMessage[]; next?: number } = await callApi(
       client,
       `GODWIT.BROWSE.${queue.stream}.${queue.name}`,
-      { ...selection, after: next, limit: limit - messages.length },
+      { ...selection, after: next, limit: PAGE_MESSAGES - messages.length },
     );
     messages.push(...(reply.messages ?? []).map(fromStored));
     next = reply.next || undefined;

@@ -67,7 +67,10 @@ export function Shell(): VNode {
   const shown = useRef<{ route: Route; reading: Reading }>(undefined);
   if (polled.value) shown.current = { route, reading: polled.value };
   const reading = shown.current?.reading;
-  const shownRoute = polled.error ? route : (shown.current?.route ?? route);
+  const lastRoute = shown.current?.route ?? route;
+  const shownRoute = polled.error ? route : lastRoute;
+  // A reading that was filtered for one page would pass for the whole truth on another.
+  const fitting = snapshotQuery(shownRoute, '') === snapshotQuery(lastRoute, '') ? reading : undefined;
   const session = useSession(reading?.snapshot.websocketUrl);
   const page = PAGES.get(shownRoute.page);
   const isAway = polled.error !== undefined;
@@ -91,11 +94,11 @@ export function Shell(): VNode {
     <div class="shell">
       <Sidebar current={page?.section ?? route.page} varz={reading?.varz} isAway={isAway} session={session} />
       <main ref={main} tabIndex={-1} class={isAway ? 'away' : undefined}>
-        <Alarms isAway={isAway} reading={reading} />
-        {reading && (
+        <Alarms isAway={isAway} reading={fitting} />
+        {fitting && (
           <DashboardContext.Provider
             value={{
-              ...reading,
+              ...fitting,
               history,
               session,
               parameters: shownRoute.parameters,

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useRef, useState } from 'preact/hooks';
 import { QUEUE_STATES, type QueueSummary } from '../../snapshot-types.ts';
 import { pause, resume } from '../actions.ts';
 import { useDashboard } from '../context.ts';
@@ -70,7 +70,7 @@ function QueueFacts({ queue }: { queue: QueueSummary }): VNode {
     <Facts
       facts={[
         ['Oldest ready', queue.counts.ready > 0 ? formatDuration(queue.oldestReadyAgeMs) : '–'],
-        ['Workers asking', formatCount(queue.takers)],
+        ['Pulls waiting', formatCount(queue.takers)],
         ['Redeliveries', formatCount(queue.redeliveries)],
         ['Deaths', formatCount(queue.deaths)],
         ['Subjects', queue.filters.join(', ')],
@@ -86,6 +86,10 @@ function QueueFacts({ queue }: { queue: QueueSummary }): VNode {
 function QueueMessages({ queue }: { queue: QueueSummary }): VNode {
   const { parameters } = useDashboard();
   const state = QUEUE_STATES.find((candidate) => candidate === parameters.get('state'));
+  const card = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    if (state) card.current?.querySelector('header')?.scrollIntoView({ block: 'nearest' });
+  }, [state]);
   const states = (
     <Choices
       label="State"
@@ -104,11 +108,13 @@ function QueueMessages({ queue }: { queue: QueueSummary }): VNode {
     />
   );
   return (
-    <Card title="Messages" aside={states}>
-      <WithClient account={queue.account}>
-        {(client) => <QueueBrowser client={client} queue={queue} state={state} />}
-      </WithClient>
-    </Card>
+    <div ref={card} class="browser">
+      <Card title="Messages" aside={states}>
+        <WithClient account={queue.account}>
+          {(client) => <QueueBrowser client={client} queue={queue} state={state} />}
+        </WithClient>
+      </Card>
+    </div>
   );
 }
 

@@ -63,7 +63,7 @@ export function StreamsPage(): VNode {
         {streams.length === 0 ? (
           <NoStreams />
         ) : (
-          <Table columns={['Stream', 'Subjects', '>Messages', '>Size', '>Stored', '>Consumers']}>
+          <Table columns={['Stream', 'Subjects', '>Messages', '>Size', '>Incoming', '>Consumers']}>
             {streams.map((stream) => (
               <StreamRow key={streamLink(stream)} stream={stream} />
             ))}
@@ -102,7 +102,7 @@ export function StreamPage(): VNode {
             facts={[
               ['Messages', formatCount(stream.messages)],
               ['Size', formatBytes(stream.bytes)],
-              ['Stored', formatRate(history.rateOf(stream))],
+              ['Incoming', formatRate(history.rateOf(stream))],
               ['Sequences', stream.messages > 0 ? range : '–'],
               ['Consumers', formatCount(stream.consumers)],
               ['Retention', stream.retention],

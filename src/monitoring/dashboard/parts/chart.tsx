@@ -5,6 +5,7 @@ import type { Point } from '../history.ts';
 
 const HEIGHT_PIXELS = 132;
 const MIN_SPAN_SECONDS = 30;
+const HALF_LABEL_PIXELS = 20;
 const FONT = '11px system-ui, sans-serif';
 
 interface Props<Name extends string> {
@@ -19,11 +20,24 @@ interface Props<Name extends string> {
 
 const clockOf = (seconds: number): string => new Date(seconds * 1000).toLocaleTimeString('en-GB');
 
+function spanOf(seconds: ArrayLike<number>): [number, number] {
+  const last = seconds[seconds.length - 1] ?? Date.now() / 1000;
+  return [Math.min(seconds[0] ?? last, last - MIN_SPAN_SECONDS), last];
+}
+
+/** Leaves out a label that the right edge would cut. */
+function timeLabelsOf(plot: uPlot, ticks: number[]): string[] {
+  const widthPixels = plot.bbox.width / devicePixelRatio;
+  return ticks.map((tick) =>
+    widthPixels - plot.valToPos(tick, 'x') < HALF_LABEL_PIXELS ? '' : clockOf(tick),
+  );
+}
+
 /** A canvas takes no CSS variable, so the colour is read through an element each time that it draws. */
 function colourOf(host: HTMLElement, tone: string, opacity = 1): () => string {
   return () => {
     host.style.color = `var(--${tone})`;
-    return getComputedStyle(host).color.replace(')', ` , ${opacity})`);
+    return getComputedStyle(host).color.replace(')', `, ${opacity})`);
   };
 }
 
@@ -39,14 +53,14 @@ function optionsOf<Name extends string>(
     legend: { show: false },
     cursor: { y: false, drag: { x: false }, points: { show: false } },
     scales: {
-      x: { range: (_plot, min, max) => [Math.min(min, max - MIN_SPAN_SECONDS), max] },
+      x: { range: ({ data: [seconds] }) => spanOf(seconds) },
       y: { range: (_plot, _min, max) => [0, Math.max((max || 1) * 1.15, steps?.[0] ?? 0)] },
     },
     axes: [
-      { ...axis, size: 24, space: 90, grid: { show: false }, values: (_plot, ticks) => ticks.map(clockOf) },
+      { ...axis, size: 24, space: 90, grid: { show: false }, values: timeLabelsOf },
       {
         ...axis,
-        size: 62,
+        size: 58,
         space: 28,
         incrs: steps,
         grid: { stroke: colourOf(host, 'line'), width: 1 },

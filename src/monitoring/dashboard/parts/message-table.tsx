@@ -6,13 +6,15 @@ import type { ShownMessage } from '../message.ts';
 import { Choices, Facts, Table } from './basics.tsx';
 import { stateName } from './queue-table.tsx';
 
-export interface Picking {
+const TOO_LARGE = 'Too large to browse: it would not fit in max_payload as base64.';
+
+interface Picking {
   picked: ReadonlySet<number>;
   toggle(sequence: number): void;
 }
 
-export const holderName = ({ holder }: ShownMessage): string | undefined =>
-  holder && `${holder.name || 'connection'} #${holder.id}`;
+const holderName = ({ holder }: ShownMessage): string | undefined =>
+  holder && `${holder.name || 'connection'} #${holder.cid}`;
 
 export function MessageDetail({ message }: { message: ShownMessage }): VNode {
   const views = useMemo(() => viewsOf(message.body), [message]);
@@ -25,7 +27,7 @@ export function MessageDetail({ message }: { message: ShownMessage }): VNode {
         <Facts
           facts={[
             ['Subject', message.subject],
-            ['Time', formatTime(message.time)],
+            ['Time', message.time && formatTime(message.time)],
             ['Deliveries', message.deliveries],
             ['Priority', message.priority],
             ['Group', message.group],
@@ -45,7 +47,7 @@ export function MessageDetail({ message }: { message: ShownMessage }): VNode {
           <Choices label="Show the body as" options={views} chosen={view} onChoose={setView} />
           <small>
             {message.body.length < message.bodyBytes && `The first ${formatBytes(message.body.length)} of `}
-            {formatBytes(message.bodyBytes)}
+            {message.truncated ? TOO_LARGE : formatBytes(message.bodyBytes)}
           </small>
         </div>
         {message.bodyBytes > 0 && <pre data-part="body">{text}</pre>}
@@ -88,7 +90,7 @@ function MessageRow(props: { message: ShownMessage; picking?: Picking; hasStatus
             {seq}
           </button>
         </td>
-        <td class="code clip">{printable(message.subject)}</td>
+        <td class="code clip">{printable(message.subject ?? '')}</td>
         {props.hasStatus && (
           <td class="clip">
             {state && (
@@ -100,8 +102,8 @@ function MessageRow(props: { message: ShownMessage; picking?: Picking; hasStatus
             <span class="muted">{printable(noteOf(message))}</span>
           </td>
         )}
-        <td class="code clip wide muted">{previewOf(message.body)}</td>
-        <td class="number">{formatRelative(message.time)}</td>
+        <td class="code clip wide muted">{message.truncated ? TOO_LARGE : previewOf(message.body)}</td>
+        <td class="number">{message.time && formatRelative(message.time)}</td>
       </tr>
       {isOpen && (
         <tr class="open">

@@ -79,9 +79,9 @@ export function WithClient({
           title="The WebSocket port cannot be reached"
           command={`allowed_origins: ["${location.origin}"]`}
         >
-          This browser could not open <code>{url}</code>, and keeps trying. Check that the port is reachable
-          from here, that its certificate is trusted, and that the <code>websocket</code> block admits this
-          page:
+          This browser could not open <code>{url}</code>, and keeps trying. If the address has changed, reload
+          the page. Otherwise check that the port is reachable from here, that its certificate is trusted, and
+          that the <code>websocket</code> block admits this page:
         </Empty>
       );
     case 'login':

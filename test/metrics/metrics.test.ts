@@ -1,0 +1,103 @@
+import { readFileSync } from 'node:fs';
+import { expect, onTestFinished, test } from 'vitest';
+import { startQueueServer } from '../dashboard/queue-server.ts';
+import { startProgram } from '../support/programs.ts';
+
+const LABELS = 'account="$G",stream="JOBS",queue="workers"';
+
+async function scrape({ monitoringUrl }) {
+  const response = await fetch(`${monitoringUrl}/metrics`);
+  expect(response.headers.get('content-type')).toContain('version=0.0.4');
+  const samples = (await response.text()).split('\n').filter((line) => /^\w/.test(line));
+  return Object.fromEntries(
+    samples.map((line) => line.split(' ')).map(([name, value]) => [name, Number(value)]),
+  );
+}
+
+test("a queue's states, age and counters", async () => {
+  const server = await startQueueServer();
+  const queue = await server.addQueue({ 'godwit.dead_letter': 'keep' }, {}, { max_msgs: 7 });
+  for (const body of ['evicted', 'dead', 'retrying']) await server.publish(body);
+  await queue.next();
+  (await queue.next()).term();
+  (await queue.next()).nak();
+  (await queue.next()).nak(3_600_000);
+  for (const body of ['in flight', 'blocked']) await server.publish(body, { 'Godwit-Group': 'a' });
+  await queue.next();
+  await server.publish('delayed', { 'Godwit-Delay': '1h' });
+  for (const body of ['ready', 'ready']) await server.publish(body);
+
+  const samples = await scrape(server);
+  for (const [state, count] of Object.entries({
+    ready: 2,
+    in_flight: 1,
+    retrying: 1,
+    blocked: 1,
+    delayed: 1,
+    dead: 1,
+  })) {
+    expect([state, samples[`godwit_queue_messages{${LABELS},state="${state}"}`]]).toEqual([state, count]);
+  }
+  expect(samples).toMatchObject({
+    [`godwit_queue_deliveries_total{${LABELS}}`]: 5,
+    [`godwit_queue_redeliveries_total{${LABELS}}`]: 1,
+    [`godwit_queue_deaths_total{${LABELS}}`]: 1,
+    [`godwit_queue_unsettled_evictions_total{${LABELS}}`]: 1,
+  });
+  await expect
+    .poll(async () => (await scrape(server))[`godwit_queue_oldest_ready_age_seconds{${LABELS}}`])
+    .toBeGreaterThan(0);
+
+  await server.manager.consumers.delete('JOBS', 'workers');
+  expect(Object.keys(await scrape(server)).join()).not.toContain('workers');
+});
+
+test("the server's traffic, syncs and event loop", async () => {
+  const server = await startQueueServer();
+  await server.addQueue();
+  const before = await scrape(server);
+  await server.publish('12345');
+  const after = await scrape(server);
+  const growthOf = (name) => after[name] - before[name];
+  expect(after).toMatchObject({
+    godwit_connections: 1,
+    godwit_storage_failed: 0,
+    godwit_slow_consumers_total: 0,
+  });
+  expect(growthOf('godwit_received_messages_total')).toBe(1);
+  expect(growthOf('godwit_sync_duration_seconds_count')).toBeGreaterThan(0);
+  expect(growthOf('godwit_sync_duration_seconds_sum')).toBeGreaterThan(0);
+  expect(after.godwit_disk_bytes).toBeGreaterThan(0);
+
+  const longestDelay = async () => {
+    // Blocks the thread that the server shares with this test.
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100);
+    return (await scrape(server))['godwit_event_loop_delay_seconds{quantile="1"}'];
+  };
+  await expect.poll(longestDelay, { timeout: 30_000 }).toBeGreaterThan(0.05);
+});
+
+test('the alert rules and the manual name only metrics that exist, and the manual names them all', async () => {
+  const server = await startQueueServer();
+  await server.addQueue();
+  const text = await (await fetch(`${server.monitoringUrl}/metrics`)).text();
+  const served = [...text.matchAll(/^# TYPE (godwit_\w+)/gm)].map(([, name]) => name);
+  const namedIn = (file) => [...new Set(readFileSync(file, 'utf8').match(/godwit_\w+/g))];
+  expect(served).toEqual(expect.arrayContaining(namedIn('examples/monitoring/alerts.yml')));
+  expect(namedIn('docs/monitoring.md').sort()).toEqual(served.sort());
+});
+
+test('the scaling example starts workers as the queue deepens, and stops them as it empties', async () => {
+  const server = await startQueueServer();
+  await server.addQueue();
+  await Promise.all(Array.from({ length: 150 }, () => server.publish('due')));
+  await Promise.all(Array.from({ length: 100 }, () => server.publish('not due', { 'Godwit-Delay': '1h' })));
+  const worker =
+    "process.on('SIGTERM', () => process.exit(console.log('worker stopped'))); console.log('worker started'); setTimeout(() => {}, 60_000)";
+  const words = [server.monitoringUrl, 'JOBS', 'workers', process.execPath, '-e', worker];
+  const scaler = startProgram(process.execPath, ['examples/monitoring/scale-workers.mjs', ...words]);
+  onTestFinished(async () => void (await scaler.stop()));
+  await scaler.waitFor(/depth 150, workers 2.*started.*started/s);
+  await server.manager.streams.purge('JOBS');
+  await scaler.waitFor(/worker stopped/);
+});
