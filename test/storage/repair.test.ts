@@ -1,0 +1,185 @@
+import { expect, test } from 'vitest';
+import { describeFinding } from '../../src/server/store-tools/finding.ts';
+import { repairStore, verifyStore } from '../../src/server/store-tools/inspect-store.ts';
+import { between, pick, seededRandom } from '../support/seeded-random.ts';
+import { SECOND, SimulatedServer } from '../support/simulated-server.ts';
+import { TINY_SIZES } from './store-rig.ts';
+
+const COUNT = 40;
+const bodyOf = (seq) => `<body ${seq}>`;
+const all = Array.from({ length: COUNT }, (_, index) => index + 1);
+
+/** A queue with ids, groups and delays: 1 to 5 acked, 6 to 8 in flight. The first `savedCount` are in a checkpoint. */
+async function stoppedStore(savedCount: number, retention = 'limits', seed = 1) {
+  const sizes = { ...TINY_SIZES, journalFileBytes: 8192, journalLimitBytes: 2 ** 20, lowSpaceBytes: 0 };
+  const server = await SimulatedServer.start({
+    seed,
+    store: { sizes },
+    engine: { sizes: { blockBytes: 1024 } },
+  });
+  await server.addStream({ name: 'S', subjects: ['s'], retention, duplicate_window: 3600 * SECOND });
+  await server.addConsumer('S', { durable_name: 'q' });
+  for (const seq of all) {
+    const rank =
+      seq % 10 === 0 ? { 'Godwit-Delay': '5s' } : seq % 3 === 0 ? { 'Godwit-Group': `g${seq}` } : {};
+    await server.publish('s', bodyOf(seq), { 'Nats-Msg-Id': `id${seq}`, ...rank });
+    if (seq === 9)
+      for (const delivery of (await server.pull('S', 'q', 8)).slice(0, 5)) await server.ack(delivery);
+    if (seq === savedCount) await server.restart();
+  }
+  await server.advance(100);
+  server.disk.kill();
+  return server;
+}
+
+function locate(server, prefix, text) {
+  for (const [path, file] of server.disk.files()) {
+    const at = path.startsWith(`/store/${prefix}`) ? file.bytes.indexOf(text) : -1;
+    if (at >= 0) return { path, file, at };
+  }
+  throw new Error(`${text} is in no ${prefix}`);
+}
+
+function garble(file, start, count) {
+  for (let at = start; at < Math.min(start + count, file.sizeBytes); at++) file.flipBit(at, at % 7);
+}
+
+/** Checks that verify changes nothing and foretells the repair, and starts the server on the result. */
+async function repair(server) {
+  const contents = () =>
+    [...server.disk.files()].map(([path, file]) => [path, file.bytes.toString('latin1')]);
+  const before = contents();
+  const verified = await server.clock.finish(verifyStore(server.disk.mount(), '/store'));
+  expect(contents()).toEqual(before);
+  expect(await server.clock.finish(repairStore(server.disk.mount(), '/store', '/store/damaged/1'))).toEqual(
+    verified,
+  );
+  if (verified.findings.length > 0) server.disk.crash();
+  expect((await server.clock.finish(verifyStore(server.disk.mount(), '/store'))).findings).toEqual([]);
+  await server.open();
+  return verified.findings.map(describeFinding);
+}
+
+async function storedSequences(server, stream = 'S') {
+  const found = [];
+  for (const seq of all) {
+    const { message } = await server.api(`STREAM.MSG.GET.${stream}`, { seq });
+    if (!message) continue;
+    expect(atob(message.data)).toBe(bodyOf(seq));
+    found.push(seq);
+  }
+  return found;
+}
+
+async function drain(server) {
+  const worked = new Set<number>();
+  await server.advance(31_000);
+  for (const delivery of await server.pull('S', 'q', 100)) {
+    await server.ack(delivery);
+    worked.add(delivery.seq);
+  }
+  expect(await server.consumerInfo('S', 'q')).toMatchObject({ num_pending: 0, num_ack_pending: 0 });
+  return [...worked].sort((left, right) => left - right);
+}
+
+const without = (...lost) => all.filter((seq) => !lost.includes(seq));
+
+test('a damaged message alone is lost, and its file is set aside', async () => {
+  const server = await stoppedStore(COUNT);
+  const { path, file, at } = locate(server, 'segment', bodyOf(21));
+  file.flipBit(at, 0);
+  const damagedBytes = Buffer.from(file.bytes);
+  expect(await repair(server)).toEqual([
+    expect.stringMatching(`^${path}: .* Lost: message 21 of stream S.$`),
+  ]);
+  expect(server.disk.files().get(path.replace('/store', '/store/damaged/1')).bytes.equals(damagedBytes)).toBe(
+    true,
+  );
+  expect(await storedSequences(server)).toEqual(without(21));
+  expect(await drain(server)).toEqual(without(1, 2, 3, 4, 5, 21));
+});
+
+test('one flipped bit in the journal is located and undone', async () => {
+  const server = await stoppedStore(0);
+  const { path, file, at } = locate(server, 'journal', bodyOf(21));
+  file.flipBit(at, 5);
+  await expect(server.open()).rejects.toThrow(`${path} is damaged`);
+  expect(await repair(server)).toEqual([expect.stringMatching(/in message 21 of stream S. Nothing is lost/)]);
+  expect(await storedSequences(server)).toEqual(all);
+  expect(await drain(server)).toEqual(all.slice(5));
+});
+
+test.each([21, COUNT])(
+  'a garbled batch with message %i costs that message, and its sequence stays used',
+  async (seq) => {
+    const server = await stoppedStore(15);
+    const { file, at } = locate(server, 'journal', bodyOf(seq));
+    garble(file, at, 6);
+    expect(await repair(server)).toEqual([expect.stringMatching(`Lost: .*; message ${seq} of stream S.$`)]);
+    expect(await storedSequences(server)).toEqual(without(seq));
+    expect(await drain(server)).toEqual(without(1, 2, 3, 4, 5, seq));
+    expect((await server.publish('s', 'next')).seq).toBe(COUNT + 1);
+  },
+);
+
+test('the messages of a stream whose creation is lost are kept under another name', async () => {
+  const server = await stoppedStore(0);
+  const { file, at } = locate(server, 'journal', '"retention"');
+  garble(file, at, 6);
+  expect((await repair(server)).join()).toContain('whose messages are now in RECOVERED_1');
+  expect(await storedSequences(server, 'RECOVERED_1')).toEqual(all);
+});
+
+test('a garbled index is rebuilt from the messages', async () => {
+  const server = await stoppedStore(COUNT);
+  const { file, at } = locate(server, 'segment', bodyOf(2));
+  const indexAt = file.bytes.indexOf(Buffer.from(Uint32Array.of(0, 1, 2, 3).buffer), at);
+  garble(file, indexAt, 12);
+  await expect(server.open()).rejects.toThrow(/the index of messages 1 to \d+ of stream S/);
+  expect(await repair(server)).toEqual([
+    expect.stringMatching(/the index of messages 1 to \d+ of stream S. Nothing is lost/),
+  ]);
+  expect(await storedSequences(server)).toEqual(all);
+  expect(await drain(server)).toEqual(all.slice(5));
+});
+
+test('after any damage, what the report does not name is stored and gets delivered', async () => {
+  let damagedCount = 0;
+  for (let seed = 1; seed <= Number(process.env.REPAIR_SEEDS ?? 60); seed++) {
+    const random = seededRandom(seed);
+    const server = await stoppedStore(
+      pick(random, [5, 25, COUNT]),
+      pick(random, ['limits', 'workqueue']),
+      seed,
+    );
+    const [path, file] = pick(
+      random,
+      [...server.disk.files()].filter(([name]) => /segment|journal/.test(name)),
+    );
+    const at = between(
+      random,
+      0,
+      file.bytes.findLastIndex((byte) => byte !== 0),
+    );
+    const roll = random();
+    if (roll < 0.1) await server.clock.finish(server.disk.mount().remove(path));
+    else if (roll < 0.2) file.truncate(at);
+    else garble(file, at, pick(random, [1, 1, 8, 200]));
+    const report = (await repair(server)).join('\n');
+    if (report) damagedCount++;
+    const named = [...report.matchAll(/(?:Lost:|;) messages? ([\d, to]+) of stream/g)].flatMap(([, list]) =>
+      list.split(', ').flatMap((run) => {
+        const [first, last = first] = run.split(' to ').map(Number);
+        return all.filter((seq) => seq >= first && seq <= last);
+      }),
+    );
+    const stored = await storedSequences(server);
+    // Of batches at the end that are gone without a trace, the report can name only the positions.
+    const lastKnown = /batch/.test(report) ? (await server.streamState('S')).last_seq : COUNT;
+    const expected = without(1, 2, 3, 4, 5, ...named).filter((seq) => seq <= lastKnown);
+    expect(stored, `seed ${seed}: ${report}`).toEqual(expect.arrayContaining(expected));
+    expect(await drain(server), `seed ${seed}: ${report}`).toEqual(expect.arrayContaining(expected));
+    expect(server.failures).toEqual([]);
+  }
+  expect(damagedCount).toBeGreaterThan(25);
+});
