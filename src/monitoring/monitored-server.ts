@@ -4,8 +4,6 @@ import type { Log } from '../support/log.ts';
 
 export interface MonitoredJetStream {
   readonly engine: Engine;
-  /** The accounts that have JetStream. */
-  accountNames(): string[];
   /** The `config` object of `/jsz`. */
   describe(): Record<string, unknown>;
 }

@@ -55,10 +55,6 @@ export class JetStreamService implements MonitoredJetStream {
     }
   }
 
-  accountNames(): string[] {
-    return [...this.#settings.accounts.keys()];
-  }
-
   describe(): Record<string, unknown> {
     const { limits, domain, syncs, isStrict } = this.#settings;
     return {
@@ -74,6 +70,7 @@ export class JetStreamService implements MonitoredJetStream {
   reconfigure(settings: JetStreamSettings): void {
     this.#settings = settings;
     this.#stopApi();
+    this.#warnOfStrandedStreams();
     const { engine } = this;
     const { domain, isStrict: strict } = settings;
     this.#stopServing = [...settings.accounts].map(([account, limits]) =>
@@ -130,6 +127,16 @@ export class JetStreamService implements MonitoredJetStream {
         );
       },
     });
+  }
+
+  #warnOfStrandedStreams(): void {
+    for (const { name, streams } of this.engine.accounts.values()) {
+      if (streams.size === 0 || this.#settings.accounts.has(name)) continue;
+      this.#server.log.warn(
+        {},
+        `The account ${name} has no JetStream now. Its streams keep running, but have no API`,
+      );
+    }
   }
 
   #stopApi(): void {

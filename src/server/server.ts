@@ -1,9 +1,9 @@
 import { randomBytes } from 'node:crypto';
-import { API_LEVEL } from '../api/api-level.ts';
 import { loadSettings, type SettingsSource } from '../config/load-settings.ts';
 import type { ServerSettings } from '../config/server-settings.ts';
 import { Hub } from '../connections/hub.ts';
 import type { MonitoredServer } from '../monitoring/monitored-server.ts';
+import { API_LEVEL } from '../protocol/api-level.ts';
 import { systemClock } from '../support/clock.ts';
 import { GODWIT_VERSION } from '../support/version.ts';
 import { isLoopback } from '../transports/listener.ts';

@@ -87,6 +87,18 @@ it('gives JetStream to the accounts that ask for it, with their limits', async (
   expect((await other.request('$JS.API.INFO', '', { timeout: 30_000 })).json().error.err_code).toBe(10039);
 });
 
+it('keeps the streams of an account that lost JetStream, and says so', async () => {
+  const storeDirectory = temporaryDirectory();
+  const first = await startTestServer({ storeDirectory });
+  await (await managerOf(first)).streams.add({ name: 'A' });
+  await first.close();
+  const second = await startTestServer({ storeDirectory, configText: 'accounts { OTHER {} }' });
+  expect(second.logs.find((line) => line.level === 'warn').message).toContain('$G has no JetStream');
+  await second.close();
+  const third = await managerOf(await startTestServer({ storeDirectory }));
+  expect(await third.streams.names().next()).toEqual(['A']);
+});
+
 it('rotates its log file, and keeps as many as it is told', async () => {
   const directory = temporaryDirectory();
   const file = join(directory, 'godwit.log');
