@@ -1,8 +1,9 @@
+import type { StreamHost } from '../engine/stream-host.ts';
 import { ApiError } from '../protocol/api-error.ts';
+import { meetsRequiredLevel } from '../protocol/api-level.ts';
 import { encodeStatus } from '../protocol/headers.ts';
 import type { Message } from '../protocol/message.ts';
 import type { Origin } from '../routing/subject-space.ts';
-import { meetsRequiredLevel } from './api-level.ts';
 import { type Api, ApiRequest } from './api-request.ts';
 import { directGet, type SendReply } from './direct-get.ts';
 import { apiError, refuseIf } from './errors.ts';
@@ -35,12 +36,12 @@ export class Responder {
 
   /** False for a request that has no responder here. */
   receive(message: Message, origin: Origin): boolean {
-    const { engine, account } = this.#api;
+    const { engine } = this.#api;
     const subject = message.subject().slice(API_PREFIX.length);
     // Consumers listen for pulls themselves. After a failure, nothing leaves the gate.
     if (subject.startsWith('CONSUMER.MSG.NEXT.') || engine.failure) return false;
     const direct = DIRECT_GET.exec(subject);
-    if (direct && !account.streams.get(direct[1])?.config.allow_direct) return false;
+    if (direct && !this.#directHostOf(direct[1])) return false;
     const meetsLevel = meetsRequiredLevel(message.headers());
     const received = {
       subject,
@@ -59,11 +60,19 @@ export class Responder {
     return true;
   }
 
+  /** A mirror with `mirror_direct` answers for an origin that is elsewhere. */
+  #directHostOf(name: string): StreamHost | undefined {
+    const { streams } = this.#api.account;
+    const host = streams.get(name);
+    if (host) return host.config.allow_direct ? host : undefined;
+    return [...streams.values()].find(({ config }) => config.mirror_direct && config.mirror?.name === name);
+  }
+
   #answerDirect({ subject, reply, body, meetsLevel }: Received, streamName: string, lastOn: string): void {
     const send = this.#senderTo(reply);
-    const host = this.#api.account.streams.get(streamName);
+    const host = this.#directHostOf(streamName);
     try {
-      if (!host?.config.allow_direct) send(encodeStatus('503'));
+      if (!host) send(encodeStatus('503'));
       else if (!meetsLevel) send(encodeStatus('412 Required Api Level'));
       else if (reply) directGet(send, host.stream, lastOn, body);
     } catch (error) {

@@ -8,6 +8,7 @@ import { consumerInfo, consumerNames, listConsumers } from './handlers/consumer-
 import { deleteMessage, getMessage, purgeStream } from './handlers/messages.ts';
 import { browseQueue, queueStats, takeFromQueue } from './handlers/queue-reads.ts';
 import { cancelMessage, discardDead, redriveQueue, redriveStream } from './handlers/queue-repairs.ts';
+import { restoreStream, snapshotStream } from './handlers/snapshots.ts';
 import { createStream, deleteStream, updateStream } from './handlers/stream-changes.ts';
 import { listStreams, streamInfo, streamNames } from './handlers/stream-queries.ts';
 
@@ -43,6 +44,8 @@ const ROUTES: Route[] = [
   nats('STREAM.PURGE.*', 'stream_purge', purgeStream),
   nats('STREAM.MSG.GET.*', 'stream_msg_get', getMessage, false),
   nats('STREAM.MSG.DELETE.*', 'stream_msg_delete', deleteMessage),
+  nats('STREAM.SNAPSHOT.*', 'stream_snapshot', snapshotStream),
+  nats('STREAM.RESTORE.*', 'stream_restore', restoreStream),
   nats('CONSUMER.CREATE.>', 'consumer_create', createConsumer),
   nats('CONSUMER.DURABLE.CREATE.*.*', 'consumer_create', createDurableConsumer),
   nats('CONSUMER.DELETE.*.*', 'consumer_delete', deleteConsumer),

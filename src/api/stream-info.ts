@@ -21,6 +21,8 @@ export interface StreamInfo {
   config: object;
   created: string;
   state: StreamState;
+  mirror?: object;
+  sources?: object[];
   domain: string | undefined;
   ts: string;
 }
@@ -43,11 +45,20 @@ function stateOf(log: MessageLog, consumerCount: number): StreamState {
   };
 }
 
-export function streamInfoOf({ stream, config, consumers, account, context }: StreamHost): StreamInfo {
+export function streamInfoOf({
+  stream,
+  config,
+  consumers,
+  followers,
+  account,
+  context,
+}: StreamHost): StreamInfo {
+  const listed = [...consumers.values()].filter((consumer) => !consumer.config.direct);
   return {
     config: { ...withExactNumbers(config), metadata: reportedMetadata(config.metadata) },
     created: formatTimeMicros(stream.createdMicros),
-    state: stateOf(stream.log, consumers.size),
+    state: stateOf(stream.log, listed.length),
+    ...followers.report(),
     domain: account.domain,
     ts: formatTimeMicros(context.time.nowMicros()),
   };

@@ -14,6 +14,8 @@ import { type Lease, LeaseState } from './lease.ts';
 import { LeaseLedger, type SavedLedger } from './lease-ledger.ts';
 import { startingPointOf } from './starting-point.ts';
 
+const ENDLESS_WAIT_MS = 100 * 365 * 86_400_000;
+
 export interface ConsumerIdentity {
   id: number;
   config: ConsumerConfig;
@@ -142,6 +144,8 @@ export class ConsumerState implements RecordTarget, StreamReader {
 
   /** How long a worker has to ack the given attempt, counted from 1. */
   ackWaitMs(attempt: number): number {
+    // Under flow control nothing times out: the follower asks for a reset when it misses a message.
+    if (this.config.ack_policy === 'flow_control') return ENDLESS_WAIT_MS;
     const { backoff, ack_wait: ackWait = 0 } = this.config;
     return Math.ceil(
       (backoff?.length ? backoff[Math.min(Math.max(attempt, 1), backoff.length) - 1] : ackWait) / 1e6,

@@ -131,6 +131,8 @@ export class LeaseLedger {
       this.leases.lift(known);
       known.consumerSequence = consumerSequence;
       known.deliveries++;
+      // The last holder may close before the next is known, which must not end this delivery.
+      known.holder = undefined;
       known.holdsSlot = true;
       this.leases.place(known, LeaseState.inFlight, deadlineMs);
       return;

@@ -22,6 +22,10 @@ export class Pacer {
 
   configure(): void {
     const { config, settings } = this.#state;
+    // A wait that an earlier, lower rate imposed ends when the new rate would end it.
+    const { rate } = settings;
+    const spacingMs = rate ? (rate.periodMs * (1 + SLACK_SHARE)) / rate.count : 0;
+    this.#nextByCountMs = Math.min(this.#nextByCountMs, this.#lastSentMs + spacingMs);
     this.pausedUntilMs = (parseTimeMicros(config.pause_until ?? '') ?? 0) / 1000;
     this.isActive =
       Boolean(config.pause_until || config.rate_limit_bps || settings.rate) ||

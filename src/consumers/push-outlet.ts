@@ -1,4 +1,4 @@
-import { encodeStatus } from '../protocol/headers.ts';
+import { encodeStatus, headerValue, parseHeaders } from '../protocol/headers.ts';
 import type { Message } from '../protocol/message.ts';
 import { listen } from '../routing/subject-space.ts';
 import { randomId } from '../support/random.ts';
@@ -71,7 +71,9 @@ export class PushOutlet implements Outlet, Taker {
     this.#askIfDue();
   }
 
-  onDrained(): void {}
+  onDrained(): void {
+    if (this.#awaitsAcks && this.#unansweredBytes > 0) this.#ask();
+  }
 
   stop(): void {
     for (const stopListening of this.#stopListening) stopListening();
@@ -92,8 +94,18 @@ export class PushOutlet implements Outlet, Taker {
     dispatcher.wake();
   }
 
+  /** Under `ack_policy: flow_control`, the answers to flow control are the acks. */
+  get #awaitsAcks(): boolean {
+    const { config, ledger } = this.#consumer.state;
+    return config.ack_policy === 'flow_control' && ledger.leases.live.size > 0;
+  }
+
   #askIfDue(): void {
-    if (this.#flowSubject !== '' || this.#unansweredBytes <= WINDOW_BYTES / 2) return;
+    if (this.#unansweredBytes > WINDOW_BYTES / 2) this.#ask();
+  }
+
+  #ask(): void {
+    if (this.#flowSubject !== '') return;
     const { space, context } = this.#consumer.around;
     this.#flowSubject = `${this.#flowPrefix}.${randomId(context.random, 4)}`;
     this.#askedBytes = this.#unansweredBytes;
@@ -108,6 +120,11 @@ export class PushOutlet implements Outlet, Taker {
     if (message.subject() !== this.#flowSubject) return;
     this.#flowSubject = '';
     this.#unansweredBytes -= this.#askedBytes;
+    if (this.#awaitsAcks) {
+      this.#consumer.outcomes.settleThrough(
+        Number(headerValue(parseHeaders(message.headers()), 'Nats-Last-Stream')) || 0,
+      );
+    }
     this.#askIfDue();
     this.#consumer.dispatcher.wake();
   }
@@ -129,6 +146,7 @@ export class PushOutlet implements Outlet, Taker {
         this.#flowSubject === '' ? [] : [['Nats-Consumer-Stalled', this.#flowSubject]],
       );
       this.#lastSentMs = nowMs;
+      if (this.#awaitsAcks) this.#ask();
     }
     this.#armHeartbeat();
   }

@@ -1,8 +1,8 @@
 import { groupNameOf, isSelected } from '../queues/message-traits.ts';
 import type { Selector } from '../queues/selector/selector.ts';
-import { SlotKind } from '../queues/slot-table.ts';
 import type { Origin } from '../routing/subject-space.ts';
 import { HeaderSummary } from '../streams/header-summary.ts';
+import { SlotKind } from '../streams/slot-table.ts';
 import { contentBytesOf, StoredMessage } from '../streams/stored-message.ts';
 import { SmallestNumbers } from '../support/smallest-numbers.ts';
 import type { ConsumerState } from './consumer-state.ts';

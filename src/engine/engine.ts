@@ -15,8 +15,10 @@ import { CommitLoop } from './commit-loop.ts';
 import { JetStreamAccount } from './jetstream-account.ts';
 import { OutputGate } from './output-gate.ts';
 import { readBatch } from './record-format.ts';
+import { RESTORING_NOTE } from './snapshots/restoration.ts';
 import { StreamHost } from './stream-host.ts';
 
+const BATCH_MEMORY_BYTES = 256 << 20;
 const MAX_DAMAGE_REPORTS = 1000;
 
 export interface EngineSizes {
@@ -101,6 +103,7 @@ export class Engine {
       blobs: store.blobs,
       cache: new BlockCache(store.blobs, sizes.cacheBytes),
       indexMemory: new Meter(sizes.indexMemoryBytes),
+      batchMemory: new Meter(BATCH_MEMORY_BYTES),
       blockBytes: sizes.blockBytes,
       random,
       log,
@@ -149,6 +152,7 @@ export class Engine {
       return { host, consumers };
     });
     for (const { host, consumers } of hosts) host.start(consumers);
+    for (const { host } of hosts) if (host.stream.notes.has(RESTORING_NOTE)) host.account.deleteStream(host);
     this.checkpointer.start(replayedBytes);
   }
 

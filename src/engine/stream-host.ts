@@ -11,8 +11,12 @@ import { RecordKind, RemovalCause } from '../streams/records.ts';
 import { Retention } from '../streams/retention.ts';
 import type { Stream } from '../streams/stream.ts';
 import type { StreamConfig } from '../streams/stream-config.ts';
+import { Expiry } from './expiry.ts';
+import { Followers } from './following/followers.ts';
 import type { JetStreamAccount } from './jetstream-account.ts';
-import { Publisher } from './publisher.ts';
+import { Intake } from './publishing/intake.ts';
+import { Publisher } from './publishing/publisher.ts';
+import { Schedules } from './schedules.ts';
 
 /** A running stream: it listens on its subjects and runs its consumers. Callers check that a change is allowed. */
 export class StreamHost implements Surroundings {
@@ -21,7 +25,11 @@ export class StreamHost implements Surroundings {
   readonly space: SubjectSpace;
   readonly stream: Stream;
   readonly retention: Retention;
+  readonly expiry: Expiry;
+  readonly schedules: Schedules;
   readonly publisher: Publisher;
+  readonly intake: Intake;
+  readonly followers: Followers;
   readonly consumers = new Map<string, Consumer>();
   #stopListening: (() => void)[] = [];
 
@@ -31,7 +39,11 @@ export class StreamHost implements Surroundings {
     this.space = account.space;
     this.stream = stream;
     this.retention = new Retention(this.context, stream);
+    this.expiry = new Expiry(this);
+    this.schedules = new Schedules(this);
     this.publisher = new Publisher(this);
+    this.intake = new Intake(this);
+    this.followers = new Followers(this);
   }
 
   get config(): StreamConfig {
@@ -39,15 +51,13 @@ export class StreamHost implements Surroundings {
   }
 
   start(consumers: Iterable<ConsumerState>): void {
-    this.#listen();
-    this.retention.start();
+    this.#applyConfig();
     for (const state of consumers) this.#run(state);
   }
 
   update(config: StreamConfig): void {
     this.context.recorder.commit(this.stream, RecordKind.configure, 0, 0, 0, JSON.stringify(config));
-    this.#listen();
-    this.retention.start();
+    this.#applyConfig();
   }
 
   purge(request: PurgeRequest, onDone: (purged: number) => void): void {
@@ -81,21 +91,25 @@ export class StreamHost implements Surroundings {
     const target = this.account.streamCapturing(message.subject());
     if (!target) return `no stream captures ${message.subject()}`;
     if (target === this) return `${message.subject()} is captured by the same stream`;
+    if (target.config.allow_msg_counter) return `${target.stream.name} holds only counters`;
     if (this.stream.isJournalled && !target.stream.isJournalled)
       return `${target.stream.name} is a memory stream`;
     try {
-      target.publisher.checkRoomFor(message);
+      target.publisher.storeCopy(message);
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
       return `${target.stream.name} refuses it: ${error.message}`;
     }
-    target.publisher.append(message, true);
     return undefined;
   }
 
   stop(isDeleted: boolean): void {
     for (const stopListening of this.#stopListening) stopListening();
     for (const consumer of this.consumers.values()) consumer.stop(isDeleted);
+    this.followers.stop(isDeleted);
+    this.intake.stop();
+    this.schedules.stop();
+    this.expiry.stop();
     this.retention.stop();
   }
 
@@ -105,10 +119,19 @@ export class StreamHost implements Surroundings {
     return consumer;
   }
 
+  #applyConfig(): void {
+    this.publisher.configure();
+    this.#listen();
+    this.retention.start();
+    this.expiry.start();
+    this.schedules.start();
+    this.followers.start();
+  }
+
   #listen(): void {
     const old = this.#stopListening;
     this.#stopListening = (this.config.subjects ?? []).map((subject) =>
-      listen(this.space, subject, (message, origin) => this.publisher.handle(message, origin)),
+      listen(this.space, subject, (message, origin) => this.intake.handle(message, origin)),
     );
     for (const stopListening of old) stopListening();
   }

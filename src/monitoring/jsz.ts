@@ -1,4 +1,3 @@
-import { API_LEVEL } from '../api/api-level.ts';
 import { reservedBytes } from '../api/capacity.ts';
 import { consumerInfoOf } from '../api/consumer-info.ts';
 import { stringifyJson } from '../api/json.ts';
@@ -6,6 +5,7 @@ import { requestCountsOf } from '../api/serve-api.ts';
 import { streamInfoOf } from '../api/stream-info.ts';
 import type { JetStreamAccount } from '../engine/jetstream-account.ts';
 import type { StreamHost } from '../engine/stream-host.ts';
+import { API_LEVEL } from '../protocol/api-level.ts';
 import type { MonitoredJetStream } from './monitored-server.ts';
 import type { Query } from './query.ts';
 import { jsonReply, jsonTextReply, type Reply, type RouteRequest } from './route.ts';

@@ -1,13 +1,13 @@
 import { MessageFlag } from '../streams/block.ts';
 import type { Context } from '../streams/context.ts';
 import { DEFAULT_PRIORITY, HeaderSummary } from '../streams/header-summary.ts';
+import { SlotKind } from '../streams/slot-table.ts';
 import type { StoredMessage } from '../streams/stored-message.ts';
 import type { Stream } from '../streams/stream.ts';
 import type { SubjectFilter } from '../streams/subject-filter.ts';
 import { LogCursor, type SavedCursor, type StartingPoint } from './log-cursor.ts';
 import { groupKeyOf, isSelected } from './message-traits.ts';
 import type { QueueSettings } from './queue-settings.ts';
-import { SlotKind } from './slot-table.ts';
 import { WaitingIndex } from './waiting-index.ts';
 
 const SLICE_MESSAGES = 2000;

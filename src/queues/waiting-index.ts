@@ -1,8 +1,8 @@
 import type { Blobs } from '../storage/store.ts';
+import { DueHeap } from '../streams/due-heap.ts';
+import { SlotKind, SlotTable } from '../streams/slot-table.ts';
 import { HashIndex, hashNumber } from '../support/hash-index.ts';
 import type { Meter } from '../support/meter.ts';
-import { DueHeap } from './due-heap.ts';
-import { SlotKind, SlotTable } from './slot-table.ts';
 
 const PRIORITIES = 10;
 const BUDGETED_BYTES_PER_SLOT = 64;
@@ -78,10 +78,11 @@ export class WaitingIndex {
 
   add(sequence: number, priority: number, groupKey: number, dueMicros: number, timeMicros: number): void {
     const slot = this.#allocate(SlotKind.delayed, sequence, groupKey, priority);
-    if (dueMicros <= timeMicros) {
+    // While messages that are due still wait to be admitted, it lines up behind them.
+    if (dueMicros <= timeMicros && this.nextDueMicros > timeMicros) {
       this.#join(slot, timeMicros);
     } else {
-      this.slots.update(slot, SlotKind.delayed, dueMicros);
+      this.slots.update(slot, SlotKind.delayed, Math.max(dueMicros, timeMicros));
       this.#delayed.push(slot);
     }
   }

@@ -1,3 +1,4 @@
+import { inflateRawSync } from 'node:zlib';
 import { type Blobs, DamageError } from '../storage/store.ts';
 import type { Block } from './block.ts';
 import { isEntryIntact } from './stored-message.ts';
@@ -36,14 +37,14 @@ export class BlockCache {
 
   /** Notes a miss, and loads the whole block if that will pay. */
   loadIfWalked(block: Block, index: number): Buffer | undefined {
+    if (block.isCompressed) return this.#load(block, this.#blobs.read(block.dataBlob));
     const distance = index - block.lastMissIndex;
     block.nearMisses = distance > 0 && distance <= NEAR_ENTRIES ? block.nearMisses + 1 : 0;
     block.lastMissIndex = index;
     if (block.nearMisses < NEAR_MISSES_TO_LOAD || block.isSuspect) return undefined;
     block.nearMisses = 0;
     try {
-      this.keep(block, this.#blobs.read(block.dataBlob));
-      block.leadsReadAhead = true;
+      this.#load(block, this.#blobs.read(block.dataBlob));
     } catch (error) {
       if (!(error instanceof DamageError)) throw error;
       // The read of the damaged message itself reports it, with its sequence.
@@ -63,12 +64,17 @@ export class BlockCache {
     if (block.data || block.isSuspect) return;
     this.#blobs.load(block.dataBlob).then(
       (data) => {
-        if (block.data || block.dataBlob === 0) return;
-        this.keep(block, data);
-        block.leadsReadAhead = true;
+        if (!block.data && block.dataBlob > 0) this.#load(block, data);
       },
       // Whoever needs the block reads it again, and meets the error then.
       () => {},
     );
+  }
+
+  #load(block: Block, blob: Buffer): Buffer {
+    const data = block.isCompressed ? inflateRawSync(blob) : blob;
+    this.keep(block, data);
+    block.leadsReadAhead = true;
+    return data;
   }
 }

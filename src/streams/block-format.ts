@@ -1,3 +1,4 @@
+import { deflateRawSync } from 'node:zlib';
 import { type Blobs, DamageError } from '../storage/store.ts';
 import { Block, MessageFlag } from './block.ts';
 import { checksumOfEntry } from './stored-message.ts';
@@ -12,8 +13,10 @@ export type SavedBlock = [
   flags: number,
 ];
 
-/** The entry count, and whether there is a column of id hashes. */
+/** The entry count, and bits that say whether there is a column of id hashes and whether the data is deflated. */
 const INDEX_HEADER_BYTES = 8;
+const HAS_ID_HASHES = 1;
+const IS_COMPRESSED = 2;
 
 function bytesOf(column: Uint8Array | Uint32Array | Float64Array, count: number): Uint8Array {
   return new Uint8Array(column.buffer, column.byteOffset, count * column.BYTES_PER_ELEMENT);
@@ -39,7 +42,13 @@ function encodeIndex(block: Block, subjects: SubjectIndex): Buffer {
     subjectNumbers[index] = number;
   }
   const names = [...numberOfId.keys()].map((id) => subjects.byId(id).name);
-  const header = bytesOf(Uint32Array.of(block.count, block.idHashes ? 1 : 0), 2);
+  const header = bytesOf(
+    Uint32Array.of(
+      block.count,
+      (block.idHashes ? HAS_ID_HASHES : 0) | (block.isCompressed ? IS_COMPRESSED : 0),
+    ),
+    2,
+  );
   return Buffer.concat([header, ...columnsOf(block, subjectNumbers), Buffer.from(names.join('\n'))]);
 }
 
@@ -50,7 +59,7 @@ export function writeBlock(block: Block, subjects: SubjectIndex, blobs: Blobs): 
     const start = block.startAt(index);
     if (block.flags[index] !== 0) data.writeUInt32LE(checksumOfEntry(data, start, block.ends[index]), start);
   }
-  block.dataBlob = blobs.put(data);
+  block.dataBlob = blobs.put(block.isCompressed ? deflateRawSync(data, { level: 1 }) : data);
   block.indexBlob = blobs.put(encodeIndex(block, subjects));
 }
 
@@ -79,7 +88,8 @@ export function loadBlock(saved: SavedBlock, subjects: SubjectIndex, blobs: Blob
   if (flags.length !== count) throw new DamageError(blobs.fileOf(flagsBlob), 'flags do not fit their block');
   const block = new Block(baseSequence, count);
   Object.assign(block, { count, dataBlob, indexBlob, flagsBlob, data: undefined, hasUnsavedFlags: false });
-  if (encoded.readUInt32LE(4) === 1) block.idHashes = new Uint32Array(count);
+  block.isCompressed = (encoded.readUInt32LE(4) & IS_COMPRESSED) !== 0;
+  if (encoded.readUInt32LE(4) & HAS_ID_HASHES) block.idHashes = new Uint32Array(count);
   let offset = INDEX_HEADER_BYTES;
   for (const column of columnsOf(block, block.subjectIds)) {
     offset += encoded.copy(column, 0, offset, offset + column.length);

@@ -16,6 +16,8 @@ const FIRST_CAPACITY = 8;
 /** One stream's blocks in order: which one holds a sequence, and where its bytes are. */
 export class BlockList {
   readonly all: Block[] = [];
+  /** Whether blocks sealed from now on are compressed on disk. */
+  compresses = false;
   readonly #context: Context;
   readonly #subjects: SubjectIndex;
   readonly #isOnDisk: boolean;
@@ -104,6 +106,7 @@ export class BlockList {
   #seal(block: Block): void {
     block.seal();
     if (!this.#isOnDisk) return;
+    block.isCompressed = this.compresses;
     writeBlock(block, this.#subjects, this.#context.blobs);
     this.#context.cache.keep(block, block.data as Buffer);
   }

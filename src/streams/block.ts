@@ -12,6 +12,8 @@ export const MessageFlag = {
   delivered: 8,
   /** On a work queue: it belongs to the queue that delivered it. */
   claimed: 16,
+  /** `Nats-TTL: never`: it outlives `max_age`. */
+  ageless: 32,
 } as const;
 
 export const MAX_BLOCK_MESSAGES = 8192;
@@ -48,6 +50,8 @@ export class Block {
   indexBlob = 0;
   flagsBlob = 0;
   hasUnsavedFlags = true;
+  /** Its data blob is deflated, and so is only ever read whole. */
+  isCompressed = false;
 
   /** How the cache tells a reader that walks the block from one that jumps about. */
   lastMissIndex = -1;

@@ -66,6 +66,8 @@ export interface Context {
   readonly cache: BlockCache;
   /** The memory that indexes and dedup ids take. When it is full, publishes are refused. */
   readonly indexMemory: Meter;
+  /** The memory that unfinished batches take. */
+  readonly batchMemory: Meter;
   /** A block is sealed at this size. */
   readonly blockBytes: number;
   readonly random: Random;

@@ -17,10 +17,6 @@ export const refusals = {
   notStored: (cause: string) => new ApiError(503, 10077, cause),
   sealed: () => new ApiError(400, 10109, 'invalid operation on sealed stream'),
   badRollup: (cause: string) => new ApiError(500, 10111, cause),
-  ttlDisabled: () => new ApiError(400, 10166, 'per-message TTL is disabled'),
-  countersDisabled: () => new ApiError(400, 10168, 'message counters is disabled'),
-  atomicDisabled: () => new ApiError(400, 10174, 'atomic publish is disabled'),
-  schedulesDisabled: () => new ApiError(400, 10188, 'message schedules is disabled'),
   damaged: (stream: string, sequence: number) =>
     new ApiError(500, 10051, `message ${sequence} of stream ${stream} is damaged on disk`),
 };

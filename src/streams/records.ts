@@ -23,6 +23,10 @@ export const RecordKind = {
   note: 19,
   /** first: a sequence that the stream moves on to, without a message. */
   skipThrough: 20,
+  /** first: sequence. second: when it expires; Infinity if never. */
+  expireAt: 21,
+  /** first: the sequence of a schedule. second: when it next fires; Infinity if never. */
+  fireAt: 22,
 
   /** first: sequence. second: the lease's deadline. */
   deliver: 32,

@@ -3,6 +3,7 @@ import { Timer } from '../support/timer-queue.ts';
 import { Compactor } from './compactor.ts';
 import { type Context, Task } from './context.ts';
 import { refusals } from './errors.ts';
+import type { PendingWrites } from './pending-writes.ts';
 import { RecordKind, RemovalCause } from './records.ts';
 import type { Stream } from './stream.ts';
 import type { SubjectEntry } from './subject-index.ts';
@@ -12,12 +13,11 @@ export const SLICE_MESSAGES = 10_000;
 const COMPACTION_DELAY_MS = 1000;
 const DEDUP_SWEEP_MS = 100;
 
-/** Decides which messages a stream keeps: its limits, its age, and the interest of its consumers. */
+/** Decides which messages a stream keeps: its limits, and the interest of its consumers. */
 export class Retention {
   readonly #context: Context;
   readonly #stream: Stream;
   readonly #compactor: Compactor;
-  readonly #ageTimer = new Timer(() => this.#expire());
   readonly #dedupTimer = new Timer(() => this.#forgetIds());
   readonly #compactionTimer = new Timer(() => this.#compact());
   readonly #compaction = new Task(() => this.#compact());
@@ -35,19 +35,17 @@ export class Retention {
   /** Also after a change of config. Applies every limit to what is stored. */
   start(): void {
     this.#isRunning = true;
-    this.#expire();
     this.#forgetIds();
     this.sweep();
   }
 
   stop(): void {
     this.#isRunning = false;
-    for (const timer of [this.#ageTimer, this.#dedupTimer, this.#compactionTimer])
-      this.#context.timers.cancel(timer);
+    for (const timer of [this.#dedupTimer, this.#compactionTimer]) this.#context.timers.cancel(timer);
   }
 
   /** Throws if the stream's limits refuse this message. */
-  checkRoomFor(message: Message): void {
+  checkRoomFor(message: Message, pending?: PendingWrites): void {
     const { config, log } = this.#stream;
     const size = log.sizeFor(message);
     if (config.max_msg_size >= 0 && message.payloadEnd - message.headersStart > config.max_msg_size) {
@@ -55,14 +53,20 @@ export class Retention {
     }
     if (config.max_bytes > 0 && size > config.max_bytes) throw refusals.notStored('maximum bytes exceeded');
     if (config.discard !== 'new') return;
-    const entry = config.max_msgs_per_subject > 0 ? log.subjects.get(message.subject()) : undefined;
-    const replaced = entry && entry.count >= config.max_msgs_per_subject ? log.firstOn(entry) : 0;
-    if (replaced > 0 && config.discard_new_per_subject)
+    const subject = config.max_msgs_per_subject > 0 ? message.subject() : '';
+    const entry = log.subjects.get(subject);
+    const pendingOnSubject = pending?.countBySubject.get(subject) ?? 0;
+    const replaces = subject !== '' && (entry?.count ?? 0) + pendingOnSubject >= config.max_msgs_per_subject;
+    if (replaces && config.discard_new_per_subject)
       throw refusals.notStored('maximum messages per subject exceeded');
-    if (config.max_msgs > 0 && log.count >= config.max_msgs && replaced === 0) {
+    if (config.max_msgs > 0 && log.count + (pending?.count ?? 0) >= config.max_msgs && !replaces) {
       throw refusals.notStored('maximum messages exceeded');
     }
-    if (config.max_bytes > 0 && log.size.usedBytes + size - log.sizeOf(replaced) > config.max_bytes) {
+    const freedBytes = replaces && entry && pendingOnSubject === 0 ? log.sizeOf(log.firstOn(entry)) : 0;
+    if (
+      config.max_bytes > 0 &&
+      log.size.usedBytes + (pending?.bytes ?? 0) + size - freedBytes > config.max_bytes
+    ) {
       throw refusals.notStored('maximum bytes exceeded');
     }
   }
@@ -75,7 +79,6 @@ export class Retention {
       if (entry) this.#trimSubject(entry);
     }
     this.#trimStream(SLICE_MESSAGES);
-    if (config.max_age > 0 && this.#ageTimer.heapIndex < 0) this.#armAgeTimer();
     if (this.#dedupTimer.heapIndex < 0 && dedup.oldestMs !== Number.POSITIVE_INFINITY) this.#forgetIds();
   }
 
@@ -139,33 +142,6 @@ export class Retention {
 
   #evict(sequence: number): void {
     this.#context.recorder.commit(this.#stream, RecordKind.remove, sequence, RemovalCause.limit);
-  }
-
-  #expiryMsOf(sequence: number): number {
-    const { config, log } = this.#stream;
-    if (config.max_age <= 0 || sequence === 0 || log.count === 0) return Number.POSITIVE_INFINITY;
-    return Math.floor(log.timeMicrosOf(sequence) / 1000) + config.max_age / 1e6;
-  }
-
-  #expire(): void {
-    const { log } = this.#stream;
-    const nowMs = this.#context.time.nowMs();
-    let last = 0;
-    for (
-      let count = 0, sequence = log.firstSequence;
-      count < SLICE_MESSAGES && this.#expiryMsOf(sequence) <= nowMs;
-      count++
-    ) {
-      last = sequence;
-      sequence = log.next(sequence + 1);
-    }
-    if (last > 0)
-      this.#context.recorder.commit(this.#stream, RecordKind.removeRange, 1, last, RemovalCause.limit);
-    this.#armAgeTimer();
-  }
-
-  #armAgeTimer(): void {
-    this.#context.timers.set(this.#ageTimer, this.#expiryMsOf(this.#stream.log.firstSequence));
   }
 
   #forgetIds(): void {

@@ -5,6 +5,7 @@ import type { Meter } from '../support/meter.ts';
 import { randomUint32 } from '../support/random.ts';
 import { MessageFlag } from './block.ts';
 import type { Context } from './context.ts';
+import { Deadlines } from './deadlines.ts';
 import { DedupIndex, DedupKey, type SavedDedup } from './dedup-index.ts';
 import { HeaderSummary } from './header-summary.ts';
 import { MessageLog, type SavedLog } from './message-log.ts';
@@ -19,6 +20,8 @@ import type { SubjectEntry } from './subject-index.ts';
 export interface SavedStream {
   log: SavedLog;
   dedup: SavedDedup;
+  expiries: number[];
+  firings: number[];
   lastMessageId: string;
   notes: [string, unknown][];
 }
@@ -38,6 +41,8 @@ export class Stream implements RecordTarget {
   readonly createdMicros: number;
   readonly log: MessageLog;
   readonly dedup: DedupIndex;
+  readonly expiries: Deadlines;
+  readonly firings: Deadlines;
   readonly readers = new ReaderSet();
   /** Small durable facts of the features built on a stream, as JSON values. */
   readonly notes = new Map<string, unknown>();
@@ -60,6 +65,9 @@ export class Stream implements RecordTarget {
     this.isJournalled = config.storage === 'file';
     this.log = new MessageLog(context, this.isJournalled, accountSize);
     this.dedup = new DedupIndex(randomUint32(context.random), this.log.memory, context.blobs);
+    this.expiries = new Deadlines(this.log.memory, context.blobs);
+    this.firings = new Deadlines(this.log.memory, context.blobs);
+    this.log.blocks.compresses = config.compression === 's2';
     if (config.first_seq) this.log.skipThrough(config.first_seq - 1);
   }
 
@@ -109,6 +117,12 @@ export class Stream implements RecordTarget {
       case RecordKind.removeRange:
         this.#removeRange(record);
         break;
+      case RecordKind.expireAt:
+        this.#expireAt(record.first, record.second);
+        break;
+      case RecordKind.fireAt:
+        this.firings.set(record.first, record.second);
+        break;
       case RecordKind.skipThrough:
         this.log.skipThrough(record.first);
         break;
@@ -121,6 +135,7 @@ export class Stream implements RecordTarget {
       case RecordKind.configure:
         this.config = JSON.parse(record.text) as StreamConfig;
         this.settings = parseStreamSettings(this.config.metadata);
+        this.log.blocks.compresses = this.config.compression === 's2';
         break;
       default:
         throw new Error(`a stream has no record of kind ${record.kind}`);
@@ -156,6 +171,8 @@ export class Stream implements RecordTarget {
     return {
       log: this.log.save(),
       dedup: this.dedup.save(),
+      expiries: this.expiries.save(),
+      firings: this.firings.save(),
       lastMessageId: this.lastMessageId,
       notes: [...this.notes],
     };
@@ -170,6 +187,8 @@ export class Stream implements RecordTarget {
     this.log.lastTimeMicros = saved.log.lastTimeMicros;
     for (const page of saved.dedup)
       guard(`the dedup ids from message ${page[1]}`, () => this.dedup.loadPage(page));
+    guard('the times to live of the messages', () => this.expiries.load(saved.expiries));
+    guard('the times of the schedules', () => this.firings.load(saved.firings));
     this.#lastIdBytes = Buffer.from(saved.lastMessageId);
     this.#lastIdEnd = this.#lastIdBytes.length;
     for (const [key, value] of saved.notes) this.notes.set(key, value);
@@ -177,6 +196,8 @@ export class Stream implements RecordTarget {
 
   destroy(): void {
     this.dedup.destroy();
+    this.expiries.destroy();
+    this.firings.destroy();
     this.log.destroy();
   }
 
@@ -206,11 +227,19 @@ export class Stream implements RecordTarget {
     for (const reader of this.readersOf(sequence)) reader.onAppended(stored, flags, headers, timeMicros);
   }
 
+  #expireAt(sequence: number, dueMs: number): void {
+    if (dueMs === Number.POSITIVE_INFINITY)
+      this.log.setFlags(sequence, this.log.flagsOf(sequence) | MessageFlag.ageless);
+    else this.expiries.set(sequence, dueMs);
+  }
+
   #remove(sequence: number, cause: number, timeMicros: number): void {
     const flags = this.log.flagsOf(sequence);
     if (flags === 0) return;
     const readers = this.readersOf(sequence);
     this.log.remove(sequence);
+    this.expiries.delete(sequence);
+    this.firings.delete(sequence);
     for (const reader of readers) reader.onRemoved(sequence, flags, cause, timeMicros);
     this.onRemoval();
   }

@@ -1,5 +1,5 @@
+import { API_LEVEL, API_VERSION } from '../../protocol/api-level.ts';
 import { filtersOverlap, hasWildcard } from '../../protocol/subjects.ts';
-import { API_LEVEL, API_VERSION } from '../api-level.ts';
 import { refuseIf } from '../errors.ts';
 
 export const MAX_NAME_BYTES = 255;

@@ -1,4 +1,4 @@
-import { API_LEVEL } from '../api-level.ts';
+import { API_LEVEL } from '../../protocol/api-level.ts';
 import type { ApiRequest } from '../api-request.ts';
 import { reservedBytes } from '../capacity.ts';
 

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { ackFloorOf } from '../../consumers/ack-floor.ts';
 import type { Consumer } from '../../consumers/consumer.ts';
 import type { ConsumerConfig } from '../../consumers/consumer-config.ts';
 import type { StreamHost } from '../../engine/stream-host.ts';
@@ -9,10 +10,9 @@ import { withConsumerDefaults, withPause } from '../config/consumer-defaults.ts'
 import { checkConsumerConfig, checkConsumerUpdate } from '../config/consumer-rules.ts';
 import { checkQueueKeys, checkWorkQueue, takesMessages } from '../config/queue-rules.ts';
 import { type ConsumerRequest, readConsumerRequest } from '../config/schemas.ts';
-import { refuseUnsupportedConsumer } from '../config/unsupported.ts';
 import { consumerInfoOf } from '../consumer-info.ts';
 import { refuseIf } from '../errors.ts';
-import { keepExactDigits } from '../json.ts';
+import { keepExactDigits, withoutUnset } from '../json.ts';
 import { tightest } from '../limits.ts';
 import { announcePause } from './consumer-controls.ts';
 
@@ -76,18 +76,47 @@ function update(request: ApiRequest, host: StreamHost, consumer: Consumer, confi
   consumer.update(config);
 }
 
+type Requested = Partial<ConsumerConfig> & { name: string };
+
+/** A mirror or source of a stream that drops what is consumed needs a durable consumer that takes acks. */
+function forFollower(host: StreamHost, given: Partial<ConsumerConfig>, name: string): Requested {
+  if (host.config.retention === 'limits') return { ...given, name: `${name}-${freshName(host)}` };
+  const {
+    direct,
+    ack_wait,
+    max_deliver,
+    inactive_threshold,
+    deliver_policy,
+    opt_start_seq,
+    opt_start_time,
+    ...rest
+  } = given;
+  const start = host.consumers.get(name)?.config ?? given;
+  return {
+    ...rest,
+    ...withoutUnset({
+      deliver_policy: start.deliver_policy,
+      opt_start_seq: start.opt_start_seq,
+      opt_start_time: start.opt_start_time,
+    }),
+    name,
+    durable_name: name,
+    ack_policy: 'flow_control',
+  };
+}
+
 function createOrUpdate(request: ApiRequest, body: Partial<ConsumerRequest>): object {
-  const { config: requested = {}, action, pedantic: isPedantic = false } = body;
+  const { config: given = {}, action, pedantic: isPedantic = false } = body;
   checkAgreesWithSubject(request.names, body);
-  refuseIf((requested.num_replicas ?? 0) > 1, 'replicasNotSupported');
+  refuseIf((given.num_replicas ?? 0) > 1, 'replicasNotSupported');
   const host = request.host();
-  const name = request.names[1] ?? requested.name ?? freshName(host);
+  const givenName = request.names[1] ?? given.name ?? freshName(host);
+  const requested =
+    given.direct && given.sourcing ? forFollower(host, given, givenName) : { ...given, name: givenName };
+  const { name } = requested;
   const surroundings = { stream: host.config, limits: request.api.limits, isPedantic };
-  const filled = keepExactDigits(withConsumerDefaults({ ...requested, name }, surroundings), request.body, [
-    'config',
-  ]);
+  const filled = keepExactDigits(withConsumerDefaults(requested, surroundings), request.body, ['config']);
   checkConsumerConfig(filled, surroundings);
-  refuseUnsupportedConsumer(filled);
   const existing = host.consumers.get(name);
   if (!existing) {
     refuseIf(action === 'update', 'consumerDoesNotExist');
@@ -99,6 +128,8 @@ function createOrUpdate(request: ApiRequest, body: Partial<ConsumerRequest>): ob
     refuseIf(action === 'create', 'consumerExists');
     update(request, host, existing, config);
   }
+  // A follower asks again when it has missed something.
+  if (config.sourcing) existing.reset(ackFloorOf(existing.state).streamSequence + 1);
   existing.touch();
   return consumerInfoOf(existing);
 }

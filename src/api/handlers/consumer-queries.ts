@@ -14,8 +14,13 @@ export function consumerInfo(request: ApiRequest): object {
 function consumerPage(request: ApiRequest, limit: number, itemOf: (consumer: Consumer) => unknown): object {
   const { offset } = request.read(readListRequest);
   const { consumers } = request.host();
-  const { items, ...page } = pageOf(consumers.keys(), offset, limit, (name) =>
-    itemOf(consumers.get(name) as Consumer),
+  // Those that feed a mirror or source come and go by themselves.
+  const listed = [...consumers.values()].filter(({ config }) => !config.direct);
+  const { items, ...page } = pageOf(
+    listed.map(({ name }) => name),
+    offset,
+    limit,
+    (name) => itemOf(consumers.get(name) as Consumer),
   );
   return { ...page, consumers: items };
 }

@@ -7,13 +7,12 @@ import { readStreamRequest } from '../config/schemas.ts';
 import { withStreamDefaults } from '../config/stream-defaults.ts';
 import { checkStreamConfig, invalidIf } from '../config/stream-rules.ts';
 import { checkStreamUpdate, withSealApplied } from '../config/stream-update-rules.ts';
-import { refuseUnsupportedStream } from '../config/unsupported.ts';
 import { refuseIf } from '../errors.ts';
 import { keepExactDigits } from '../json.ts';
 import { tightest } from '../limits.ts';
 import { streamInfoOf } from '../stream-info.ts';
 
-function requestedConfig(request: ApiRequest): StreamConfig {
+export function requestedConfig(request: ApiRequest): StreamConfig {
   const { account, limits } = request.api;
   const { pedantic: isPedantic = false, ...requested } = request.read(readStreamRequest);
   refuseIf(requested.name !== request.names[0], 'streamMismatch');
@@ -21,7 +20,6 @@ function requestedConfig(request: ApiRequest): StreamConfig {
   const surroundings = { limits, isPedantic, configOf: (name: string) => account.streams.get(name)?.config };
   const config = withStreamDefaults(requested, surroundings);
   checkStreamConfig(config, surroundings);
-  refuseUnsupportedStream(config);
   return keepExactDigits(config, request.body);
 }
 
@@ -37,13 +35,20 @@ function admit(api: Api, config: StreamConfig, replaced: StreamConfig | undefine
   admitConfig(api.engine, config, replaced);
 }
 
+/** A stream that is being restored has a stand-in until it is whole. */
+export function admitNewStream(api: Api, config: StreamConfig, standIn?: StreamConfig): void {
+  refuseIf(!standIn && api.account.streams.size >= tightest(api.limits.maxStreams), 'tooManyStreams');
+  refuseIf(config.storage === 'file' && !api.account.hasDiskRoom(), 'storageExceeded');
+  admit(api, config, standIn);
+}
+
 function announce(request: ApiRequest, event: string, action: string): void {
   const [stream] = request.names;
   request.advise(`STREAM.${event}.${stream}`, 'stream_action', { stream, action });
 }
 
 export function createStream(request: ApiRequest): object {
-  const { account, limits } = request.api;
+  const { account } = request.api;
   const config = requestedConfig(request);
   invalidIf(config.sealed, 'stream configuration for create can not be sealed');
   invalidIf(config.mirror_direct && !config.mirror, 'stream has no mirror but does have mirror direct');
@@ -51,9 +56,7 @@ export function createStream(request: ApiRequest): object {
   if (host) {
     refuseIf(!isDeepStrictEqual(config, host.config), 'streamExists');
   } else {
-    refuseIf(account.streams.size >= tightest(limits.maxStreams), 'tooManyStreams');
-    refuseIf(config.storage === 'file' && !account.hasDiskRoom(), 'storageExceeded');
-    admit(request.api, config, undefined);
+    admitNewStream(request.api, config);
     host = account.createStream(config);
     announce(request, 'CREATED', 'create');
   }

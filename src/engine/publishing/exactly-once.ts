@@ -1,9 +1,9 @@
-import type { Consumer } from '../consumers/consumer.ts';
-import { type Lease, LeaseState } from '../consumers/lease.ts';
-import type { Header } from '../protocol/headers.ts';
-import type { Origin } from '../routing/subject-space.ts';
-import { refusals } from '../streams/errors.ts';
-import type { StreamHost } from './stream-host.ts';
+import type { Consumer } from '../../consumers/consumer.ts';
+import type { Lease } from '../../consumers/lease.ts';
+import type { Header } from '../../protocol/headers.ts';
+import type { Origin } from '../../routing/subject-space.ts';
+import { refusals } from '../../streams/errors.ts';
+import type { StreamHost } from '../stream-host.ts';
 
 export const ACK_HEADER = /^godwit-ack$/i;
 const ACK_SUBJECT = /^\$JS\.ACK\.([^.]+)\.([^.]+)\.\d+\.(\d+)\.(\d+)\.\d+\.\d+$/;
@@ -32,7 +32,7 @@ export function stepOf(target: StreamHost, headers: readonly Header[], origin: O
   if (queue.state.stream.isJournalled && !target.stream.isJournalled)
     refuse('cannot go from a file stream into a memory stream');
   const lease = queue.state.ledger.leases.get(Number(parts[3]));
-  const isCurrent = lease?.consumerSequence === Number(parts[4]) && lease.state !== LeaseState.dead;
+  const isCurrent = lease?.consumerSequence === Number(parts[4]);
   return { queue, lease: isCurrent ? lease : undefined };
 }
 

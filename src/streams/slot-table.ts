@@ -124,6 +124,7 @@ export class SlotTable {
   }
 
   destroy(blobs: Blobs): void {
+    this.#firstFree = -1;
     for (const { blob } of this.#pages.splice(0)) {
       if (blob > 0) blobs.release(blob);
     }

@@ -1,0 +1,38 @@
+import type { StreamHost } from '../stream-host.ts';
+import { Follower } from './follower.ts';
+import { identityOf } from './upstream-requests.ts';
+
+/** Keeps a follower running for a stream's mirror, or for each of its sources. */
+export class Followers {
+  readonly #host: StreamHost;
+  #byIdentity = new Map<string, Follower>();
+
+  constructor(host: StreamHost) {
+    this.#host = host;
+  }
+
+  /** Also after a change of config, which leaves the unchanged ones running. */
+  start(): void {
+    const { mirror, sources = [], sealed } = this.#host.config;
+    const old = this.#byIdentity;
+    this.#byIdentity = new Map();
+    for (const source of sealed ? [] : mirror ? [mirror] : sources) {
+      const identity = `${mirror ? 'mirror' : 'source'} ${identityOf(source).join(' ')}`;
+      this.#byIdentity.set(identity, old.get(identity) ?? new Follower(this.#host, source));
+      old.delete(identity);
+    }
+    for (const follower of old.values()) follower.stop(true);
+  }
+
+  /** The `mirror` or `sources` of stream info. */
+  report(): { mirror?: object; sources?: object[] } {
+    const reports = [...this.#byIdentity.values()].map((follower) => follower.report());
+    if (reports.length === 0) return {};
+    return this.#host.config.mirror ? { mirror: reports[0] } : { sources: reports };
+  }
+
+  stop(isForGood: boolean): void {
+    for (const follower of this.#byIdentity.values()) follower.stop(isForGood);
+    this.#byIdentity.clear();
+  }
+}

@@ -1,0 +1,77 @@
+import { ApiError } from '../../protocol/api-error.ts';
+import type { Message } from '../../protocol/message.ts';
+import type { Origin } from '../../routing/subject-space.ts';
+import { HeaderSummary } from '../../streams/header-summary.ts';
+import { writeDecimal } from '../../support/bytes.ts';
+import type { StreamHost } from '../stream-host.ts';
+import { AtomicBatches } from './atomic-batches.ts';
+import { FastBatches, isFastBatchReply } from './fast-batches.ts';
+
+const CLOSING_BRACE = 125;
+const summary = new HeaderSummary();
+
+/** Takes what clients publish to a stream, singly or in batches, and answers them. */
+export class Intake {
+  readonly #host: StreamHost;
+  readonly #atomic: AtomicBatches;
+  readonly #fast: FastBatches;
+  readonly #pubAck: Buffer;
+  readonly #pubAckPrefixBytes: number;
+
+  constructor(host: StreamHost) {
+    this.#host = host;
+    this.#atomic = new AtomicBatches(host);
+    this.#fast = new FastBatches(host);
+    const prefix = `${JSON.stringify({ stream: host.stream.name, domain: host.account.domain }).slice(0, -1)},"seq":`;
+    this.#pubAckPrefixBytes = Buffer.byteLength(prefix);
+    this.#pubAck = Buffer.alloc(this.#pubAckPrefixBytes + 24);
+    this.#pubAck.write(prefix);
+  }
+
+  handle(message: Message, origin: Origin): void {
+    const { context, publisher } = this.#host;
+    context.scheduler.throttle(origin);
+    summary.scan(message);
+    try {
+      if (isFastBatchReply(message)) this.#fast.handle(message, summary, origin);
+      else if (!(summary.hasDirectives && this.#atomic.handle(message, origin))) {
+        this.#confirm(message, publisher.publish(message, summary, origin));
+      }
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      this.answer(message, { error, stream: this.#host.stream.name, seq: 0 });
+    }
+  }
+
+  /** Without a value, the answer is empty. */
+  answer(request: Message, value?: object): void {
+    const { context, space, stream } = this.#host;
+    if (stream.config.no_ack) return;
+    context.output.send(space, {
+      subject: request.reply(),
+      payload: value && Buffer.from(JSON.stringify(value)),
+    });
+  }
+
+  confirmWith(request: Message, sequence: number, fields: object): void {
+    const { stream, account } = this.#host;
+    this.answer(request, { stream: stream.name, domain: account.domain, seq: sequence, ...fields });
+  }
+
+  stop(): void {
+    this.#atomic.open.clear();
+    this.#fast.open.clear();
+  }
+
+  #confirm(request: Message, sequence: number): void {
+    const { context, space, stream, publisher } = this.#host;
+    if (publisher.wasDuplicate) this.confirmWith(request, sequence, { duplicate: true });
+    else if (publisher.counterTotal !== undefined)
+      this.confirmWith(request, sequence, { val: publisher.counterTotal });
+    else if (request.hasReply && !stream.config.no_ack) {
+      const end = writeDecimal(this.#pubAck, this.#pubAckPrefixBytes, sequence);
+      this.#pubAck[end] = CLOSING_BRACE;
+      context.output.answer(space, request, this.#pubAck, end + 1);
+    }
+  }
+}
