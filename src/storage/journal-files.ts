@@ -1,6 +1,13 @@
 import { type DiskFile, isDiskFull } from './disk.ts';
 import type { FreeSpace } from './free-space.ts';
-import { hasIntactHeader, numberedPath, numbersAmong, type StoreContext, writeOut } from './store-files.ts';
+import {
+  encodeFileHeader,
+  hasIntactHeader,
+  numberedPath,
+  numbersAmong,
+  type StoreContext,
+  writeOut,
+} from './store-files.ts';
 
 const GROWTH_FACTOR = 4;
 
@@ -57,6 +64,8 @@ export class JournalFiles {
         ...end,
       };
       this.#all.push(adopted);
+      // A server that died while preparing the file may have left its header in the cache alone.
+      if (!end) await this.#rewriteHeader(file);
       if (adopted.lastPosition > (this.current?.lastPosition ?? 0)) this.current = adopted;
     }
     if (this.#all.length === 0) await this.#prepare();
@@ -106,6 +115,14 @@ export class JournalFiles {
     this.#isClosed = true;
     await this.#preparing;
     for (const { file } of this.#all.splice(0)) file.close();
+  }
+
+  async #rewriteHeader(file: DiskFile): Promise<void> {
+    try {
+      await file.write([encodeFileHeader(this.#context.storeId)], 0);
+    } catch (error) {
+      if (!isDiskFull(error)) throw error;
+    }
   }
 
   /** The largest first. */
