@@ -7,6 +7,17 @@ import { SimulatedFile } from './simulated-file.ts';
 
 export type SyncKind = SyncPurpose | 'journal batch';
 
+export const SYNC_KINDS: SyncKind[] = [
+  'journal batch',
+  'journal name',
+  'segment',
+  'segment name',
+  'manifest',
+  'manifest name',
+  'store name',
+  'names found on opening',
+];
+
 export interface SimulatedDiskOptions {
   clock: SimulatedClock;
   random?: Random;
