@@ -30,7 +30,12 @@ export interface BrowsedJob<Data> {
   priority: number;
   group: string | undefined;
   due: Date | undefined;
+  /** Why it is dead: `max_deliver` or `terminated`. */
   reason: string | undefined;
+  /** The message of the `PermanentError` that ended it. */
+  detail: string | undefined;
+  /** True when the body was too large for a reply, and is left out. */
+  truncated: boolean;
 }
 
 interface Page {
@@ -47,6 +52,8 @@ interface Page {
     group?: string;
     due?: string;
     reason?: string;
+    detail?: string;
+    truncated?: boolean;
   }[];
 }
 
@@ -88,6 +95,8 @@ export async function* browse<Data>(
         group: message.group,
         due: message.due ? new Date(message.due) : undefined,
         reason: message.reason,
+        detail: message.detail,
+        truncated: message.truncated ?? false,
       };
     }
     after = page.next;

@@ -170,7 +170,7 @@ export class QueueWorker<Data> implements Worker {
     if (lease.isLost()) this.#report(lease.signal.reason, job);
   }
 
-  /** nats-server before 2.10.4 ignores a term that gives a reason, and a stock one has nowhere to keep it. */
+  /** Older nats-servers ignore a term that gives a reason. */
   #fitToServer(verdict: string): string {
     return this.#link.isGodwit() ? verdict : verdict.split(' ')[0];
   }

@@ -28,10 +28,12 @@ interface Browsed {
   group?: string;
   due?: string;
   reason?: string;
+  detail?: string;
+  truncated?: boolean;
 }
 
 const PAGE_SIZE = 100;
-const BODY_PREVIEW_CHARACTERS = 60;
+const PREVIEW_CHARACTERS = 60;
 
 export function addQueueContentCommands(queue: Command, terminal: Terminal): void {
   const selector = (): Option => new Option('--selector <expression>', 'only messages whose headers match');
@@ -120,23 +122,19 @@ async function browse(session: Session, args: string[], options: Selection): Pro
 
 function browsedAsJson({ hdrs, data = '', ...rest }: Browsed): object {
   const headers = hdrs ? MsgHdrsImpl.decode(Buffer.from(hdrs, 'base64')) : undefined;
-  return { ...rest, ...contentAsJson(Buffer.from(data, 'base64'), headers) };
+  const content = contentAsJson(Buffer.from(data, 'base64'), headers);
+  return { ...rest, ...content, ...(rest.truncated && { data: undefined }) };
 }
 
-function browsedRow({
-  seq,
-  state,
-  deliveries = 0,
-  priority,
-  group,
-  subject,
-  due,
-  reason,
-  data = '',
-}: Browsed): Cell[] {
-  const body = printableBytes(Buffer.from(data, 'base64'));
-  const preview = body.length > BODY_PREVIEW_CHARACTERS ? `${body.slice(0, BODY_PREVIEW_CHARACTERS)}…` : body;
-  return [String(seq), state, deliveries, priority, group, subject, reason ?? due, preview];
+function browsedRow(message: Browsed): Cell[] {
+  const { seq, state, deliveries = 0, priority, group, subject, due, reason, detail, data = '' } = message;
+  const body = message.truncated ? '(too large to list)' : printableBytes(Buffer.from(data, 'base64'));
+  const why = detail ? `${reason}: ${preview(detail)}` : (reason ?? due);
+  return [String(seq), state, deliveries, priority, group, subject, why, preview(body)];
+}
+
+function preview(text: string): string {
+  return text.length > PREVIEW_CHARACTERS ? `${text.slice(0, PREVIEW_CHARACTERS)}…` : text;
 }
 
 async function redrive(

@@ -36,6 +36,8 @@ export interface Placement {
   sequence?: number;
   timeMicros?: number;
   remembersId?: boolean;
+  /** False for history that subscribers have seen already. */
+  isRepublished?: boolean;
 }
 
 /** Decides whether a stream takes a message, and stores it. Every check comes before the first change. */
@@ -158,7 +160,7 @@ export class Publisher {
       timeMicros = context.time.uniqueMicros(),
       remembersId,
     } = placement;
-    this.#append(message, sequence, timeMicros, !remembersId);
+    this.#append(message, sequence, timeMicros, !remembersId, placement.isRepublished);
     if (stream.log.has(sequence)) expiry.onStored(draft, sequence, timeMicros);
     schedules.onStored(draft, sequence, timeMicros);
     const rollup = stream.config.allow_rollup_hdrs ? draft.get('Nats-Rollup').toLowerCase() : '';
@@ -169,9 +171,15 @@ export class Publisher {
     return sequence;
   }
 
-  #append(message: Message, sequence: number, timeMicros: number, skipsDedup: boolean): number {
+  #append(
+    message: Message,
+    sequence: number,
+    timeMicros: number,
+    skipsDedup: boolean,
+    isRepublished = true,
+  ): number {
     const { context, stream, retention, expiry } = this.#host;
-    this.#republisher?.announce(message, sequence, timeMicros);
+    if (isRepublished) this.#republisher?.announce(message, sequence, timeMicros);
     context.recorder.commitAppend(stream, message, sequence, timeMicros, skipsDedup);
     retention.afterAppend(sequence);
     if (stream.config.max_age > 0) expiry.onAppended(timeMicros);

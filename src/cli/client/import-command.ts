@@ -1,0 +1,78 @@
+import type { Command } from 'commander';
+import { countOf, printable } from './format.ts';
+import { type ImportReport, StreamImport } from './import-stream.ts';
+import { addClientCommand, Session } from './session.ts';
+import { listStreams } from './stream-commands.ts';
+import type { Terminal } from './terminal.ts';
+
+interface ImportOptions {
+  streams?: string;
+  sourceCreds?: string;
+  sourceNkey?: string;
+  sourceTlsca?: string;
+  sourceTlscert?: string;
+  sourceTlskey?: string;
+  sourceDomain?: string;
+}
+
+export function addImportCommand(program: Command, terminal: Terminal): void {
+  addClientCommand(program, terminal, {
+    usage: 'import <url>',
+    summary: "copy a nats-server's streams and consumers into this server; run it again to resume",
+    examples: [
+      'import nats://user:password@old-host:4222',
+      'import old-host --streams ORDERS,KV_settings -s new-host',
+    ],
+    run: importStreams,
+  })
+    .option('--streams <list>', 'only these, with commas between')
+    .option('--source-creds <file>', 'credentials file for the source')
+    .option('--source-nkey <file>', 'file with an nkey seed for the source')
+    .option('--source-tlsca <file>', "the source's certificate authority")
+    .option('--source-tlscert <file>', 'client certificate for the source')
+    .option('--source-tlskey <file>', 'its private key')
+    .option('--source-domain <name>', "the source's JetStream domain");
+}
+
+async function importStreams(target: Session, [url]: string[], options: ImportOptions): Promise<void> {
+  target.requireGodwit('the target of an import (--server)');
+  const source = await Session.open(target.terminal, {
+    server: url,
+    timeout: target.timeoutMs,
+    creds: options.sourceCreds,
+    nkey: options.sourceNkey,
+    tlsca: options.sourceTlsca,
+    tlscert: options.sourceTlscert,
+    tlskey: options.sourceTlskey,
+    domain: options.sourceDomain,
+  });
+  try {
+    // An ack floor says nothing of a Godwit queue's dead messages, which would be lost.
+    if (source.connection.info?.version.includes('-godwit'))
+      throw new Error('the source is a Godwit: use backup and restore');
+    const names = options.streams?.split(',') ?? (await listStreams(source)).map(({ config }) => config.name);
+    if (names.length === 0) target.remark('The source has no streams.');
+    let failures = 0;
+    for (const name of names) {
+      const streamImport = new StreamImport(source, target, name);
+      const report = await streamImport.run().then(
+        (): Partial<ImportReport> => streamImport.report,
+        (error: Error) => ({ stream: name, error: error.message }),
+      );
+      if (report.error !== undefined) failures++;
+      target.print(report, describe(report));
+    }
+    if (failures > 0)
+      throw new Error(`${countOf(failures, 'stream')} not fully imported; the same command resumes`);
+  } finally {
+    await source.connection.close();
+  }
+}
+
+function describe({ stream, messages = 0, consumers = 0, notes = [], error }: Partial<ImportReport>): string {
+  const outcome =
+    error === undefined
+      ? `${countOf(messages, 'message')}, ${countOf(consumers, 'consumer')}`
+      : `failed: ${error}`;
+  return [`${stream}: ${outcome}`, ...notes.map((note) => `  ${note}`)].map(printable).join('\n');
+}
