@@ -23,6 +23,7 @@ export class LocalStore implements Store {
   readonly #unlock: () => Promise<void>;
   #hasDamagedManifest: boolean;
   #saving: Promise<unknown> | undefined;
+  #failure: unknown;
   #closing: Promise<void> | undefined;
 
   constructor({ context, manifest, space, journal, unlock }: StoreParts) {
@@ -53,8 +54,12 @@ export class LocalStore implements Store {
   checkpoint(position: number, state: Buffer, durable: Promise<void>): Promise<boolean> {
     // It may be rejected before its turn to be awaited comes.
     durable.catch(() => {});
+    // After a failed sync the system may call the lost pages clean, and a second sync would succeed.
+    if (this.#failure) return Promise.reject(this.#failure);
     const saving = this.#save(position, state, durable);
-    this.#saving = saving.catch(() => {});
+    this.#saving = saving.catch((error) => {
+      this.#failure = error;
+    });
     return saving;
   }
 

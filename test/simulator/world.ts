@@ -107,10 +107,10 @@ export class World {
   }
 
   /** Sends a request, and gathers its answers until `isLast` accepts one. A 503 if nobody listens. */
-  gather(subject: string, body, headers, isLast: (message) => boolean): Promise<any[]> {
+  gather(subject: string, body, headers, isLast: (message) => boolean) {
     const reply = `_INBOX.${++this.#inboxCount}`;
     const answers = [];
-    return new Promise((resolve) => {
+    return new Promise<typeof answers>((resolve) => {
       this.#listeners.set(reply, (message) => {
         answers.push(message);
         if (!isLast(message)) return;

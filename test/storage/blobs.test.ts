@@ -115,6 +115,14 @@ test('a failed background write asks for a checkpoint, which rejects', async () 
   await expect(rig.checkpoint()).rejects.toThrow('EIO');
 });
 
+test('once a checkpoint has failed, no later one is tried', async () => {
+  const rig = await StoreRig.open();
+  rig.store.blobs.put(blobOf('in doubt'));
+  rig.disk.failsNext = 'sync';
+  await expect(rig.checkpoint()).rejects.toThrow('EIO');
+  await expect(rig.checkpoint()).rejects.toThrow('EIO');
+});
+
 test('on a disk that another program fills, the journal and checkpoints go on, and room comes back', async () => {
   const rig = await StoreRig.open();
   await rig.append('first');

@@ -4,6 +4,7 @@ import { type Disk, hasCode, withFile } from '../../storage/disk.ts';
 import { readJournal } from '../../storage/journal-reader.ts';
 import { type Manifest, readManifest } from '../../storage/manifest.ts';
 import { OfflineBlobs } from '../../storage/offline-blobs.ts';
+import type { DamageError } from '../../storage/store.ts';
 import { holdsStore, makeDurableDirectory } from '../../storage/store-directory.ts';
 import { hasIntactHeader, MANIFEST_NAME, readStart } from '../../storage/store-files.ts';
 import { describeFinding, type Finding } from './finding.ts';
@@ -11,6 +12,8 @@ import { offlineCatalog } from './offline-catalog.ts';
 import { RestartedConsumers } from './restarted-consumers.ts';
 import { CheckpointSalvage } from './salvage-checkpoint.ts';
 import { JournalSalvage } from './salvage-journal.ts';
+
+const MOST_EXPLAINED_FINDINGS = 10;
 
 export interface StoreReport {
   findings: Finding[];
@@ -149,4 +152,11 @@ export function repairStore(disk: Disk, directory: string, asideDirectory: strin
     await disk.syncDirectory(asideDirectory, 'store name');
     await disk.syncDirectory(directory, 'store name');
   });
+}
+
+/** Adds the streams and sequences to damage that kept a server from starting, where they can be found. */
+export async function explainDamage(disk: Disk, directory: string, error: DamageError): Promise<Error> {
+  const report = await verifyStore(disk, directory).catch(() => undefined);
+  const lines = (report?.findings ?? []).slice(0, MOST_EXPLAINED_FINDINGS).map(describeFinding);
+  return new Error([error.message, ...lines].join('\n'), { cause: error });
 }
