@@ -1,5 +1,7 @@
 import { jetstream, jetstreamManager } from '@nats-io/jetstream';
 import { headers } from '@nats-io/transport-node';
+import { onTestFinished, vi } from 'vitest';
+import { FileJournal } from '../../src/storage/file-journal.ts';
 import { startTestServer, temporaryDirectory } from '../support/servers.ts';
 
 /** A monitored server with a client that builds queues on the stream JOBS. `restart` keeps its ports and store. */
@@ -27,6 +29,12 @@ export async function startQueueServer({
     connection,
     manager,
     connectAs,
+    port: server.port,
+    breakStorage() {
+      const spy = vi.spyOn(FileJournal.prototype, 'append').mockRejectedValue(new Error('EIO'));
+      onTestFinished(() => spy.mockRestore());
+      connection.publish('jobs.email', 'never stored');
+    },
     stop: () => server.close(),
     async restart() {
       server = await start(new URL(monitoringUrl).port, `port: ${new URL(websocketUrl).port}, no_tls: true`);

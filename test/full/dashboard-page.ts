@@ -1,3 +1,4 @@
+import type { Browser } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
 import { launchChromium } from '../support/programs.ts';
 
@@ -7,7 +8,7 @@ export const eventually = (read) => expect.poll(read, { timeout: 30_000 });
 
 /** Returns a function that opens the dashboard. A script error or a breach of the policy fails the test. */
 export function useChromium() {
-  let browser;
+  let browser: Browser;
   beforeAll(async () => {
     browser = await launchChromium();
   });

@@ -86,6 +86,17 @@ test('the browser pages, filters by state and selector, and shows headers and bo
   await eventually(body).toContain('7b 22 69 64');
 });
 
+test('a large body is cut, and one too large for a reply does not hide the messages after it', async () => {
+  const server = await startQueueServer();
+  await server.addQueue();
+  for (const bytes of [102_400, 1_000_000, 1]) await server.publish('x'.repeat(bytes));
+  const { see, button, sequences } = await open(server, QUEUE_PAGE);
+  await eventually(sequences).toEqual([1, 2, 3]);
+  await see('Too large to browse');
+  await button('Message 1').click();
+  await see('The first 64 KiB of 100 KiB');
+});
+
 test('kept dead letters show their reasons, and change only once that is confirmed', async () => {
   const server = await serverWithDeadLetters('keep');
   const { page, see, button, confirm, sequences } = await open(server, 'dead');

@@ -51,6 +51,25 @@ test('the tail shows the newest messages of a subject, and stops when told to', 
   await see('order 120');
 });
 
+test('the tail gives up on a flood', async () => {
+  const server = await startQueueServer();
+  const { page, see } = await open(server, 'tail');
+  // With the page's clock stopped, every message falls in one second.
+  await page.clock.setFixedTime(Date.now());
+  await page.getByLabel('Subject').fill('flood');
+  await page.keyboard.press('Enter');
+  await see('Listening on flood');
+  for (let count = 0; count <= 5000; count++) server.connection.publish('flood');
+  await see('Tail a narrower subject');
+});
+
+test('failed storage is announced', async () => {
+  const server = await startQueueServer();
+  await server.addQueue();
+  server.breakStorage();
+  await (await open(server)).see('Storage has failed');
+});
+
 test('the publish form stores, publishes and requests, and shows a refusal', async () => {
   const server = await startQueueServer();
   await server.addQueue();
@@ -84,7 +103,7 @@ test("login, permissions and accounts are the server's own", async () => {
   const config = `accounts {
     SHOP { jetstream: enabled, users: [
       { user: admin, password: first }
-      { user: viewer, password: second, permissions { publish: ["$JS.API.GODWIT.BROWSE.>"] } } ] }
+      { user: viewer, password: second, permissions { publish: ["$JS.API.GODWIT.BROWSE.>"], subscribe: ["_INBOX.>"] } } ] }
     OTHER { jetstream: enabled, users: [{ user: outsider, password: third }] } }`;
   const server = await startQueueServer({ config, login: { user: 'admin', pass: 'first' } });
   await server.addQueue();
@@ -113,6 +132,11 @@ test("login, permissions and accounts are the server's own", async () => {
   expect(
     await page.evaluate(() => JSON.stringify([localStorage, sessionStorage, document.cookie])),
   ).not.toContain('second');
+  await go('Tail');
+  await page.getByText('Name a subject to watch').waitFor();
+  await page.getByLabel('Subject').fill('jobs.>');
+  await button('Start').click();
+  await see(/Permissions Violation for Subscription/);
   await button('Log out').click();
   await button('Log in').waitFor();
 });

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { expect, onTestFinished, test } from 'vitest';
 import { startQueueServer } from '../dashboard/queue-server.ts';
 import { startProgram } from '../support/programs.ts';
+import { connectRaw, startTestServer } from '../support/servers.ts';
 
 const LABELS = 'account="$G",stream="JOBS",queue="workers"';
 
@@ -75,6 +76,32 @@ test("the server's traffic, syncs and event loop", async () => {
     return (await scrape(server))['godwit_event_loop_delay_seconds{quantile="1"}'];
   };
   await expect.poll(longestDelay, { timeout: 30_000 }).toBeGreaterThan(0.05);
+});
+
+test('a slow consumer is counted', async () => {
+  const server = await startQueueServer({ config: 'max_pending: 2MB, write_deadline: "200ms"' });
+  const deaf = await connectRaw(server.port);
+  deaf.send('SUB flood 1\r\n');
+  await deaf.flush();
+  deaf.socket.pause();
+  for (let count = 0; count < 24; count++) server.connection.publish('flood', new Uint8Array(1_000_000));
+  await expect
+    .poll(() => scrape(server), { timeout: 30_000 })
+    .toMatchObject({ godwit_slow_consumers_total: 1 });
+});
+
+test('failed storage shows in the metrics and in /healthz', async () => {
+  const server = await startQueueServer();
+  await server.addQueue();
+  server.breakStorage();
+  await expect.poll(() => scrape(server), { timeout: 30_000 }).toMatchObject({ godwit_storage_failed: 1 });
+  expect((await fetch(`${server.monitoringUrl}/healthz`)).status).toBe(503);
+});
+
+test('without JetStream there are still metrics of the server', async () => {
+  const samples = await scrape(await startTestServer({ configText: 'jetstream: off', monitoring: true }));
+  expect(samples.godwit_connections).toBe(0);
+  expect(samples).not.toHaveProperty('godwit_disk_bytes');
 });
 
 test('the alert rules and the manual name only metrics that exist, and the manual names them all', async () => {

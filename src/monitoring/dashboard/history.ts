@@ -23,7 +23,7 @@ const MAX_GAP_MS = 10_000;
 
 /** Null is a gap in a chart. */
 export type Point<Name extends string> = { seconds: number } & Record<Name, number | null>;
-type ServerPoint = Point<'in' | 'out' | 'connections' | 'diskBytes' | 'syncMs'>;
+export type ServerFigure = 'in' | 'out' | 'connections' | 'diskBytes' | 'syncMs';
 
 const keyOf = (item: StreamSummary | QueueSummary): string =>
   JSON.stringify([item.account, 'stream' in item ? item.stream : null, item.name]);
@@ -45,7 +45,7 @@ export function withPoint<Item extends { seconds: number }>(points: Item[], poin
 
 /** Turns the server's counters into rates. The server keeps no history: it begins when the page opens. */
 export class History {
-  points: ServerPoint[] = [];
+  points: Point<ServerFigure>[] = [];
   latest: Reading | undefined;
   #counters = new Map<string, number>();
   #rates = new Map<string, number>();

@@ -3,13 +3,23 @@ import { QUEUE_STATES, type QueueSummary } from '../../snapshot-types.ts';
 import { useDashboard } from '../context.ts';
 import { bySeverity, diagnose } from '../diagnosis.ts';
 import { counted, formatBytes, formatDuration, formatShort, printable } from '../format.ts';
+import type { ServerFigure } from '../history.ts';
 import { Card, Heading } from '../parts/basics.tsx';
-import { BYTE_STEPS, Chart, WHOLE_STEPS } from '../parts/chart.tsx';
+import { BYTE_STEPS, Chart, type ChartDesign, WHOLE_STEPS } from '../parts/chart.tsx';
 import { FindingRow, QueueTable } from '../parts/queue-table.tsx';
 import { linkTo, queueLink } from '../route.ts';
 
 const MAX_FINDINGS = 8;
 const MAX_QUEUES = 8;
+const COUNTS = { format: formatShort, steps: WHOLE_STEPS };
+const IN = { name: 'in', label: 'in', tone: 'ready' } as const;
+const OUT = { name: 'out', label: 'out', tone: 'in_flight' } as const;
+const CHARTS: ChartDesign<ServerFigure>[] = [
+  { title: 'Messages a second', lines: [IN, OUT], ...COUNTS },
+  { title: 'Connections', lines: [{ name: 'connections', tone: 'delayed' }], ...COUNTS },
+  { title: 'Disk', lines: [{ name: 'diskBytes', tone: 'accent' }], format: formatBytes, steps: BYTE_STEPS },
+  { title: 'Mean sync latency', lines: [{ name: 'syncMs', tone: 'retrying' }], format: formatDuration },
+];
 
 /** By order of magnitude, so that rows of similar depth do not swap places every second. */
 const depthRankOf = ({ counts }: QueueSummary): number =>
@@ -41,7 +51,6 @@ function Attention({ queues }: { queues: QueueSummary[] }): VNode | null {
 
 export function OverviewPage(): VNode {
   const { varz, snapshot, history } = useDashboard();
-  const { points } = history;
   const { queues } = snapshot;
   const deepest = queues.toSorted((a, b) => depthRankOf(b) - depthRankOf(a)).slice(0, MAX_QUEUES);
   const facts = [
@@ -56,36 +65,9 @@ export function OverviewPage(): VNode {
     <>
       <Heading title="Overview" detail={facts.join(' · ')} />
       <div class="charts">
-        <Chart
-          title="Messages a second"
-          points={points}
-          lines={[
-            { name: 'in', label: 'in', tone: 'ready' },
-            { name: 'out', label: 'out', tone: 'in_flight' },
-          ]}
-          format={formatShort}
-          steps={WHOLE_STEPS}
-        />
-        <Chart
-          title="Connections"
-          points={points}
-          lines={[{ name: 'connections', tone: 'delayed' }]}
-          format={formatShort}
-          steps={WHOLE_STEPS}
-        />
-        <Chart
-          title="Disk"
-          points={points}
-          lines={[{ name: 'diskBytes', tone: 'accent' }]}
-          format={formatBytes}
-          steps={BYTE_STEPS}
-        />
-        <Chart
-          title="Mean sync latency"
-          points={points}
-          lines={[{ name: 'syncMs', tone: 'retrying' }]}
-          format={formatDuration}
-        />
+        {CHARTS.map((chart) => (
+          <Chart key={chart.title} points={history.points} {...chart} />
+        ))}
       </div>
       <Attention queues={queues} />
       <Card

@@ -8,9 +8,8 @@ const MIN_SPAN_SECONDS = 30;
 const HALF_LABEL_PIXELS = 20;
 const FONT = '11px system-ui, sans-serif';
 
-interface Props<Name extends string> {
+export interface ChartDesign<Name extends string> {
   title: string;
-  points: Point<Name>[];
   /** `tone` names a colour of the style sheet. */
   lines: { name: Name; label?: string; tone: string }[];
   format(value: number): string;
@@ -43,7 +42,7 @@ function colourOf(host: HTMLElement, tone: string, opacity = 1): () => string {
 
 function optionsOf<Name extends string>(
   host: HTMLElement,
-  { lines, format, steps }: Props<Name>,
+  { lines, format, steps }: ChartDesign<Name>,
 ): uPlot.Options {
   const axis = { stroke: colourOf(host, 'muted'), font: FONT, ticks: { show: false } };
   return {
@@ -95,7 +94,7 @@ export const WHOLE_STEPS = Array.from({ length: 12 }, (_, power) =>
 ).flat();
 export const BYTE_STEPS = Array.from({ length: 50 }, (_, power) => 2 ** power);
 
-export function Chart<Name extends string>(props: Props<Name>): VNode {
+export function Chart<Name extends string>(props: ChartDesign<Name> & { points: Point<Name>[] }): VNode {
   const { title, points, lines, format } = props;
   const host = useRef<HTMLDivElement>(null);
   const plot = useRef<uPlot>(undefined);
