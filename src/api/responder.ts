@@ -40,6 +40,8 @@ export class Responder {
     const subject = message.subject().slice(API_PREFIX.length);
     // Consumers listen for pulls themselves. After a failure, nothing leaves the gate.
     if (subject.startsWith('CONSUMER.MSG.NEXT.') || engine.failure) return false;
+    // A bucket's write, copied here by an import of the whole API. An error would overtake its PubAck.
+    if (subject.startsWith('$')) return false;
     const direct = DIRECT_GET.exec(subject);
     if (direct && !this.#directHostOf(direct[1])) return false;
     const meetsLevel = meetsRequiredLevel(message.headers());

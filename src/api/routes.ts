@@ -5,6 +5,7 @@ import { accountInfo } from './handlers/account-info.ts';
 import { createConsumer, createDurableConsumer, deleteConsumer } from './handlers/consumer-changes.ts';
 import { pauseConsumer, resetConsumer, unpinConsumer } from './handlers/consumer-controls.ts';
 import { consumerInfo, consumerNames, listConsumers } from './handlers/consumer-queries.ts';
+import { importMessages, importPosition } from './handlers/import.ts';
 import { deleteMessage, getMessage, purgeStream } from './handlers/messages.ts';
 import { browseQueue, queueStats, takeFromQueue } from './handlers/queue-reads.ts';
 import { cancelMessage, discardDead, redriveQueue, redriveStream } from './handlers/queue-repairs.ts';
@@ -63,6 +64,8 @@ const ROUTES: Route[] = [
   godwit('STATS.*.*', 'stats', queueStats),
   godwit('BROWSE.*.*', 'browse', browseQueue, false),
   godwit('TAKE.*.*', 'take', takeFromQueue, false),
+  godwit('IMPORT.*', 'import', importMessages, false),
+  godwit('IMPORT.*.*', 'import', importPosition),
   godwit('CANCEL.*', 'cancel', cancelMessage),
   godwit('REDRIVE.*.*', 'redrive', redriveQueue),
   godwit('REDRIVE.*', 'redrive', redriveStream),

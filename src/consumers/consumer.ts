@@ -41,12 +41,17 @@ export class Consumer {
     this.dispatcher = new Dispatcher(this);
     this.outlet = this.#openOutlet();
     this.#stopListening = [
-      listen(space, this.ackSubject.filter, (message, origin) => handleAck(this, message, origin)),
       listen(space, `$JS.API.CONSUMER.MSG.NEXT.${stream.name}.${this.name}`, (message, origin) => {
         context.scheduler.throttle(origin);
         this.pull(message.reply(), message.payload().toString(), origin);
       }),
     ];
+    // Where acks mean nothing, a client that asks for a confirmation learns that nobody listens.
+    if (this.config.ack_policy !== 'none') {
+      this.#stopListening.push(
+        listen(space, this.ackSubject.filter, (message, origin) => handleAck(this, message, origin)),
+      );
+    }
     state.onChange = () => this.dispatcher.wake();
     this.holders.start();
     this.#proceed();

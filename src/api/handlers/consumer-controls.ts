@@ -43,12 +43,8 @@ function checkResetTarget({ config, around }: Consumer, sequence: number): void 
   refuseIf(policy !== 'all' && !policy.startsWith('by_start'), 'invalidReset', 'not allowed');
   refuseIf(sequence > MAX_SEQUENCE, 'invalidReset', `seq can be at most ${MAX_SEQUENCE}`);
   refuseIf(sequence < startSequence, 'invalidReset', 'below start seq');
-  const first = log.next(sequence);
-  refuseIf(
-    startTime && first > 0 && first < sequenceSince(log, startTime),
-    'invalidReset',
-    'below start time',
-  );
+
+  refuseIf(startTime && sequence < sequenceSince(log, startTime), 'invalidReset', 'below start time');
 }
 
 /** Without a sequence, it starts again after its ack floor. */
