@@ -12,6 +12,7 @@ const ERRORS = {
   notEmptyRequest: [400, 10038, 'expected an empty request payload'],
   serverFull: [503, 10023, 'insufficient resources: %'],
   tooManyRequests: [429, 10167, 'too many requests'],
+  sequenceNotFound: [400, 10043, 'sequence % not found'],
   general: [500, 10051, '%'],
   pedantic: [400, 10157, 'pedantic mode: %'],
   apiLevel: [412, 10185, 'JetStream minimum api level required'],

@@ -13,7 +13,7 @@ export function ackFloorOf({ ledger, source, heldFloor, purgedThrough }: Consume
     consumerSequence = Math.min(consumerSequence, lease.firstConsumerSequence - 1);
     streamSequence = Math.min(streamSequence, lease.sequence - 1);
   }
-  // As on NATS, the floor stays at zero until the first delivery is settled or a purge moves it.
+  // As on NATS, the floor stays at the start until the first delivery is settled or a purge moves it.
   if (consumerSequence === 0) streamSequence = Math.min(streamSequence, purgedThrough);
   return {
     consumerSequence: Math.max(consumerSequence, heldFloor.consumerSequence),

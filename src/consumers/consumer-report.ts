@@ -18,6 +18,7 @@ export interface QueueStats {
 interface WirePosition {
   consumer_seq: number;
   stream_seq: number;
+  last_active: string | undefined;
 }
 
 /** The parts of consumer info that are not its names and config. */
@@ -59,6 +60,10 @@ export function statsOf(consumer: Consumer): QueueStats {
   };
 }
 
+function timeIfAny(timeMicros: number): string | undefined {
+  return timeMicros > 0 ? formatTimeMicros(timeMicros) : undefined;
+}
+
 export function progressOf({ state, outlet, pacer, around }: Consumer): ConsumerProgress {
   const { source, ledger, config } = state;
   const floor = ackFloorOf(state);
@@ -68,8 +73,16 @@ export function progressOf({ state, outlet, pacer, around }: Consumer): Consumer
     ? { pinned_client_id: pulls.groups.pinId, pinned_ts: formatTimeMicros(pulls.groups.pinnedMicros) }
     : {};
   return {
-    delivered: { consumer_seq: ledger.consumerSequence, stream_seq: ledger.highestSequence },
-    ack_floor: { consumer_seq: floor.consumerSequence, stream_seq: floor.streamSequence },
+    delivered: {
+      consumer_seq: ledger.consumerSequence,
+      stream_seq: ledger.highestSequence,
+      last_active: timeIfAny(state.lastDeliveryMicros),
+    },
+    ack_floor: {
+      consumer_seq: floor.consumerSequence,
+      stream_seq: floor.streamSequence,
+      last_active: timeIfAny(state.lastAckMicros),
+    },
     num_ack_pending: ledger.leases.slotCount,
     num_redelivered: ledger.leases.redeliveredCount,
     num_waiting: pulls?.waitingCount() ?? 0,

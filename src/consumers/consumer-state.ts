@@ -43,10 +43,13 @@ export class ConsumerState implements RecordTarget, StreamReader {
   settings: QueueSettings;
   filter: SubjectFilter;
   source: MessageSource;
-  heldFloor: Position = { consumerSequence: 0, streamSequence: 0 };
+  heldFloor: Position;
   purgedThrough = 0;
   /** How many messages the stream's limits took before they were settled. */
   evictions = 0;
+  /** For operators; no checkpoint keeps them. 0 until it happens. */
+  lastDeliveryMicros = 0;
+  lastAckMicros = 0;
   /** Hears, inside `apply`, that there may be something to deliver. */
   onChange: () => void = () => {};
   readonly #context: Context;
@@ -69,6 +72,7 @@ export class ConsumerState implements RecordTarget, StreamReader {
     );
     this.ledger = new LeaseLedger(this);
     this.ledger.highestSequence = this.source.cursor.position;
+    this.heldFloor = { consumerSequence: 0, streamSequence: this.source.cursor.position };
     if ('source' in origin) {
       this.ledger.load(origin.ledger, context.blobs);
       this.heldFloor = origin.heldFloor;
@@ -94,6 +98,7 @@ export class ConsumerState implements RecordTarget, StreamReader {
         break;
       case RecordKind.passOver:
         this.source.take(first);
+        this.lastDeliveryMicros = timeMicros;
         break;
       case RecordKind.holdFloor:
         this.heldFloor = ackFloorOf(this);
@@ -107,7 +112,9 @@ export class ConsumerState implements RecordTarget, StreamReader {
       default:
         this.ledger.apply(record);
     }
-    if (record.kind !== RecordKind.deliver) this.onChange();
+    if (record.kind === RecordKind.settle) this.lastAckMicros = timeMicros;
+    if (record.kind === RecordKind.deliver) this.lastDeliveryMicros = timeMicros;
+    else this.onChange();
   }
 
   onAppended(message: StoredMessage, flags: number, headers: HeaderSummary, timeMicros: number): void {

@@ -26,6 +26,13 @@ describe('pausing', () => {
 });
 
 describe('resetting', () => {
+  it('goes back no further than where the consumer began', async () => {
+    const server = await start();
+    await server.addConsumer('S', { durable_name: 'L', deliver_policy: 'last' });
+    await server.pull('S', 'L');
+    expect(await server.api('CONSUMER.RESET.S.L')).toMatchObject({ reset_seq: 4, num_pending: 1 });
+  });
+
   it('starts again after the ack floor, or at a sequence, also after a crash', async () => {
     const server = await start();
     await server.ack((await server.pull('S', 'C', 3))[0]);

@@ -30,6 +30,23 @@ describe('reading', () => {
     });
   });
 
+  it('tells a gap from the ends of the stream when a delete finds nothing', async () => {
+    const server = await start();
+    const codes = [];
+    for (const seq of [2, 2, 1, 1, 9])
+      codes.push((await server.api('STREAM.MSG.DELETE.S', { seq })).error?.err_code);
+    expect(codes).toEqual([undefined, 10043, undefined, 10057, 10057]);
+  });
+
+  it('says when a consumer last delivered and was last acked', async () => {
+    const server = await start();
+    const [delivery] = await server.pull('S', 'C');
+    await server.advance(3000);
+    await server.ack(delivery);
+    const { delivered, ack_floor } = await server.consumerInfo('S', 'C');
+    expect(Date.parse(ack_floor.last_active) - Date.parse(delivered.last_active)).toBe(3000);
+  });
+
   it('gets a message by time', async () => {
     const server = await start();
     const { time } = (await server.api('STREAM.MSG.GET.S', { seq: 2 })).message;

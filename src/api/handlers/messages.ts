@@ -40,8 +40,10 @@ export function deleteMessage(request: ApiRequest): object {
   refuseIf(sequence === 0, 'badRequest');
   const host = request.host();
   checkMayDelete(host);
-  const cause = sequence > host.stream.log.lastSequence ? 'stream store EOF' : 'no message found';
-  refuseIf(!host.deleteMessage(sequence), 'messageDeleteFailed', cause);
+  const { firstSequence, lastSequence } = host.stream.log;
+  refuseIf(sequence < firstSequence, 'messageDeleteFailed', 'no message found');
+  refuseIf(sequence > lastSequence, 'messageDeleteFailed', 'stream store EOF');
+  refuseIf(!host.deleteMessage(sequence), 'sequenceNotFound', sequence);
   return { success: true };
 }
 
