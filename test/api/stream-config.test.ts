@@ -34,6 +34,8 @@ describe('stream rules', () => {
     [10052, { persist_mode: 'async', storage: 'memory' }],
     [10052, { republish: { dest: '>' } }],
     [10052, { sources: [{ name: 'S' }] }],
+    [10052, { republish: { src: 'a' } }],
+    [10156, { subject_transform: { src: 'a' } }],
     [10155, { subject_transform: { src: 'a..b', dest: 'c' } }],
     [10156, { subject_transform: { src: 'a.*', dest: 'b.{{wildcard(2)}}' } }],
     [10034, { mirror, subjects: ['a'] }],

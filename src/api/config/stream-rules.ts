@@ -108,6 +108,8 @@ function checkSubjects({ subjects = [], no_ack, subject_transform, republish }: 
   const [first, second] = findPair(subjects, filtersOverlap) ?? [];
   invalidIf(first && first === second, 'duplicate subjects detected');
   invalidIf(first, `subject "${first}" overlaps with "${second}"`);
+  invalidIf(republish?.dest === '', 'republish needs a dest');
+  refuseIf(subject_transform?.dest === '', 'transformDestination', 'it needs a dest');
   if (subject_transform) checkTransform(subject_transform, 'transformSource', 'transformDestination');
   if (republish) {
     invalidIf(
