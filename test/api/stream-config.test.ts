@@ -145,6 +145,14 @@ describe('stream configs over the API', () => {
     expect((await lenient.addStream(request)).config).not.toHaveProperty('max_mesages');
   });
 
+  it('takes more replicas only in an update, and warns that it keeps one copy', async () => {
+    const server = await SimulatedServer.start();
+    await expect(server.addStream({ name: 'S', num_replicas: 3 })).rejects.toThrow('10074');
+    await server.addStream({ name: 'S' });
+    expect((await server.api('STREAM.UPDATE.S', { name: 'S', num_replicas: 3 })).config.num_replicas).toBe(3);
+    expect(server.logs).toMatchObject([{ level: 'warn', stream: 'S' }]);
+  });
+
   it('refuses an unknown godwit. key', async () => {
     const server = await SimulatedServer.start();
     const { error } = await server.api('STREAM.CREATE.S', {

@@ -44,7 +44,7 @@ function checkIdentity(config: StreamConfig): void {
   );
   invalidIf(config.num_replicas > 5, 'maximum replicas is 5');
   refuseIf(config.num_replicas < 0, 'negativeReplicas');
-  refuseIf(config.num_replicas > 1, 'replicasNotSupported');
+
   invalidIf(config.placement?.preferred, 'preferred server not permitted in placement');
   invalidIf((config.first_seq ?? 0) > MAX_SEQUENCE, `first_seq can be at most ${MAX_SEQUENCE}`);
 }

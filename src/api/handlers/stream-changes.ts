@@ -37,6 +37,7 @@ function admit(api: Api, config: StreamConfig, replaced: StreamConfig | undefine
 
 /** A stream that is being restored has a stand-in until it is whole. */
 export function admitNewStream(api: Api, config: StreamConfig, standIn?: StreamConfig): void {
+  refuseIf(config.num_replicas > 1, 'replicasNotSupported');
   refuseIf(!standIn && api.account.streams.size >= tightest(api.limits.maxStreams), 'tooManyStreams');
   refuseIf(config.storage === 'file' && !api.account.hasDiskRoom(), 'storageExceeded');
   admit(api, config, standIn);
@@ -73,6 +74,13 @@ export function updateStream(request: ApiRequest): object {
   );
   const config = withSealApplied(requested);
   admit(request.api, config, host.config);
+  // A single nats-server takes this in an update too, and clients count on it.
+  if (config.num_replicas > host.config.num_replicas) {
+    host.context.log.warn(
+      { stream: config.name },
+      `num_replicas is ${config.num_replicas}, but one server keeps one copy`,
+    );
+  }
   host.update(config);
   announce(request, 'UPDATED', 'modify');
   return streamInfoOf(host);
