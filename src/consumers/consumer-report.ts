@@ -4,6 +4,9 @@ import type { Consumer } from './consumer.ts';
 import { LeaseState } from './lease.ts';
 import { PullOutlet } from './pull-outlet.ts';
 
+/** Clients read a duration as 64-bit nanoseconds, and fail on the whole reply if it is longer. */
+const LONGEST_REPORTED_MS = Math.floor(2 ** 63 / 1e6);
+
 export interface QueueStats {
   delayed: number;
   blocked: number;
@@ -88,7 +91,9 @@ export function progressOf({ state, outlet, pacer, around }: Consumer): Consumer
     num_waiting: pulls?.waitingCount() ?? 0,
     num_pending: source.pendingCount + ledger.leases.readyWithoutSlotCount,
     push_bound: !pulls && outlet.isAttended() ? true : undefined,
-    ...(pausedMs > 0 ? { paused: true, pause_remaining: Math.round(pausedMs) * 1e6 } : {}),
+    ...(pausedMs > 0
+      ? { paused: true, pause_remaining: Math.min(Math.round(pausedMs), LONGEST_REPORTED_MS) * 1e6 }
+      : {}),
     priority_groups: config.priority_groups?.map((group) => ({ group, ...pin })),
   };
 }

@@ -19,7 +19,8 @@ describe('pausing', () => {
 
   it('ends with an empty request', async () => {
     const server = await start();
-    await server.api('CONSUMER.PAUSE.S.C', { pause_until: '2999-01-01T00:00:00Z' });
+    const paused = await server.api('CONSUMER.PAUSE.S.C', { pause_until: '2999-01-01T00:00:00Z' });
+    expect(paused.pause_remaining).toBeLessThan(2 ** 63);
     expect((await server.api('CONSUMER.PAUSE.S.C')).paused).toBe(false);
     expect(await server.pull('S', 'C')).toHaveLength(1);
   });
