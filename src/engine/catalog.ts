@@ -7,6 +7,7 @@ import { type SavedStream, Stream } from '../streams/stream.ts';
 import type { StreamConfig } from '../streams/stream-config.ts';
 import { Meter } from '../support/meter.ts';
 import { randomUint32 } from '../support/random.ts';
+import { Quarantine } from './quarantine.ts';
 
 /** Of the state in a checkpoint, and of the records after it. */
 const STATE_FORMAT = 1;
@@ -44,6 +45,7 @@ export class Catalog {
   readonly #context: Context;
   readonly #consumers = new Map<number, ConsumerState>();
   readonly #accountUsage = new Map<string, Usage>();
+  readonly #quarantine = new Quarantine();
   #lastId = 0;
 
   constructor(context: Context) {
@@ -61,6 +63,7 @@ export class Catalog {
   }
 
   createStream(account: string, config: StreamConfig): StreamEntry {
+    this.#quarantine.refuseRival(account, config);
     const id = this.#freshId();
     this.#commit(
       config.storage === 'file',
@@ -99,10 +102,14 @@ export class Catalog {
   replay(record: JournalRecord): void {
     this.#context.time.advanceTo(record.timeMicros);
     if (record.targetId === CATALOG_ID) {
+      this.#quarantine.refuseRecordFor(
+        record.kind === RecordKind.createConsumer ? record.second : record.first,
+      );
       this.#apply(record);
       return;
     }
     const target = this.entries.get(record.targetId)?.stream ?? this.#consumers.get(record.targetId);
+    if (!target) this.#quarantine.refuseRecordFor(record.targetId);
     if (!target)
       throw new Error(`the journal names stream or consumer ${record.targetId}, which does not exist`);
     target.apply(record);
@@ -125,7 +132,7 @@ export class Catalog {
       format: STATE_FORMAT,
       timeMicros: this.#context.time.lastMicros,
       lastId: this.#lastId,
-      streams,
+      streams: [...streams, ...this.#quarantine.entries],
     };
     return Buffer.from(JSON.stringify(saved));
   }
@@ -138,28 +145,40 @@ export class Catalog {
       );
     }
     this.#context.time.advanceTo(saved.timeMicros);
-    for (const { id, account, config, createdMicros, stream: savedStream, consumers } of saved.streams) {
-      const guard = (what: string, loadPart: () => void): void => {
-        try {
-          loadPart();
-        } catch (error) {
-          if (!(error instanceof DamageError)) throw error;
-          throw new DamageError(error.file, `it holds ${what} of stream ${config.name}; run "godwit repair"`);
-        }
-      };
-      const entry = this.#addStream(id, account, config, createdMicros);
-      entry.stream.load(savedStream, guard);
-      for (const consumer of consumers)
-        guard(`the state of consumer ${consumer.config.name}`, () => this.#addConsumer(entry, consumer));
-    }
+    for (const entry of saved.streams) this.#loadEntry(entry);
     this.#lastId = saved.lastId;
+  }
+
+  #loadEntry(saved: SavedEntry): void {
+    const { id, account, config, createdMicros } = saved;
+    const entry = this.#addStream(id, account, config, createdMicros);
+    let isDamaged = false;
+    const guard = (what: string, loadPart: () => void): void => {
+      try {
+        if (!isDamaged) loadPart();
+      } catch (error) {
+        if (!(error instanceof DamageError)) throw error;
+        isDamaged = true;
+        this.#context.reportDamage({ error, stream: config.name, what });
+        const detail = `it holds ${what} of stream ${config.name}; run "godwit repair"`;
+        this.#quarantine.add(saved, new DamageError(error.file, detail));
+      }
+    };
+    entry.stream.load(saved.stream, guard);
+    for (const consumer of saved.consumers)
+      guard(`the state of consumer ${consumer.config.name}`, () => this.#addConsumer(entry, consumer));
+    if (!isDamaged) return;
+    // Forgotten and not destroyed, which would release its blobs.
+    for (const meter of [entry.stream.log.size, entry.stream.log.memory]) meter.add(-meter.usedBytes);
+    for (const consumer of entry.consumers) this.#consumers.delete(consumer.id);
+    this.entries.delete(id);
   }
 
   /** Ids are 32 bits on disk, and ephemeral consumers can get through that many. */
   #freshId(): number {
     let id = this.#lastId;
     do id = (id % (2 ** 32 - 1)) + 1;
-    while (this.entries.has(id) || this.#consumers.has(id));
+    while (this.entries.has(id) || this.#consumers.has(id) || this.#quarantine.holds(id));
     return id;
   }
 

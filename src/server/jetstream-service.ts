@@ -7,6 +7,7 @@ import { Engine } from '../engine/engine.ts';
 import type { MonitoredJetStream, MonitoredServer } from '../monitoring/monitored-server.ts';
 import { fileDisk } from '../storage/file-disk.ts';
 import { openStore } from '../storage/open-store.ts';
+import { DamageError } from '../storage/store.ts';
 import { systemClock } from '../support/clock.ts';
 import { importsApi, refuseApi } from './absent-jetstream.ts';
 
@@ -126,6 +127,9 @@ export class JetStreamService implements MonitoredJetStream {
           `JetStream has stopped, since ${this.failure}; restart the server to recover`,
         );
       },
+    }).catch(async (error) => {
+      if (!(error instanceof DamageError)) throw error;
+      throw await (await import('./store-tools/inspect-store.ts')).explainDamage(fileDisk, directory, error);
     });
   }
 

@@ -16,7 +16,7 @@ test('a backup of a busy server restores to a store with all that was confirmed 
   await (await (await js.consumers.get('S', 'c')).next()).ackAck();
 
   const backup = join(temporaryDirectory(), 'backup');
-  let outcome;
+  let outcome: object | undefined;
   void runGodwit(['backup', server.storeDirectory, backup]).then((result) => (outcome = result));
   while (!outcome) await publish();
   expect(outcome).toMatchObject({ code: 0, stderr: '' });

@@ -5,7 +5,7 @@ import { spawnServer, temporaryDirectory } from '../support/servers.ts';
 import { clientsOf } from './store-clients.ts';
 
 const VOLUME_BYTES = 16 * 2 ** 20;
-const BODY = Buffer.alloc(16_000, 'x');
+const BODY = Buffer.alloc(64_000, 'x');
 const PATIENTLY = { timeout: 30_000, interval: 100 };
 
 async function startOnSmallVolume() {
@@ -36,8 +36,13 @@ async function publishUntilRefused(js) {
 
 async function work(js, count) {
   const consumer = await js.consumers.get('JOBS', 'workers');
-  for (let done = 0; done < count; done++)
-    expect(await (await consumer.next()).ackAck({ timeout: 30_000 })).toBe(true);
+  for (let done = 0; done < count; done += 10) {
+    const acks = [];
+    for await (const message of await consumer.fetch({ max_messages: Math.min(10, count - done) })) {
+      acks.push(message.ackAck({ timeout: 30_000 }));
+    }
+    expect(await Promise.all(acks)).toEqual(Array(Math.min(10, count - done)).fill(true));
+  }
 }
 
 test('a backlog that fills the disk is refused clearly, can be worked off, and then makes room', async () => {

@@ -10,19 +10,29 @@ const bodyOf = (seq) => `<body ${seq}>`;
 const all = Array.from({ length: COUNT }, (_, index) => index + 1);
 
 /** A queue with ids, groups and delays: 1 to 5 acked, 6 to 8 in flight. The first `savedCount` are in a checkpoint. */
-async function stoppedStore(savedCount: number, retention = 'limits', seed = 1) {
+async function stoppedStore(savedCount: number, config = {}, seed = 1) {
   const sizes = { ...TINY_SIZES, journalFileBytes: 8192, journalLimitBytes: 2 ** 20, lowSpaceBytes: 0 };
   const server = await SimulatedServer.start({
     seed,
     store: { sizes },
     engine: { sizes: { blockBytes: 1024 } },
   });
-  await server.addStream({ name: 'S', subjects: ['s'], retention, duplicate_window: 3600 * SECOND });
+  await server.addStream({
+    name: 'S',
+    subjects: ['s'],
+    duplicate_window: 3600 * SECOND,
+    allow_msg_ttl: true,
+    ...config,
+  });
   await server.addConsumer('S', { durable_name: 'q' });
   for (const seq of all) {
     const rank =
       seq % 10 === 0 ? { 'Godwit-Delay': '5s' } : seq % 3 === 0 ? { 'Godwit-Group': `g${seq}` } : {};
-    await server.publish('s', bodyOf(seq), { 'Nats-Msg-Id': `id${seq}`, ...rank });
+    await server.publish('s', bodyOf(seq), {
+      'Nats-Msg-Id': `id${seq}`,
+      ...rank,
+      ...(seq % 4 === 0 && { 'Nats-TTL': '1h' }),
+    });
     if (seq === 9)
       for (const delivery of (await server.pull('S', 'q', 8)).slice(0, 5)) await server.ack(delivery);
     if (seq === savedCount) await server.restart();
@@ -130,17 +140,41 @@ test('the messages of a stream whose creation is lost are kept under another nam
   expect(await storedSequences(server, 'RECOVERED_1')).toEqual(all);
 });
 
-test('a garbled index is rebuilt from the messages', async () => {
-  const server = await stoppedStore(COUNT);
+function garbleFirstIndex(server) {
   const { file, at } = locate(server, 'segment', bodyOf(2));
-  const indexAt = file.bytes.indexOf(Buffer.from(Uint32Array.of(0, 1, 2, 3).buffer), at);
-  garble(file, indexAt, 12);
-  await expect(server.open()).rejects.toThrow(/the index of messages 1 to \d+ of stream S/);
+  garble(file, file.bytes.indexOf(Buffer.from(Uint32Array.of(0, 1, 2, 3).buffer), at), 12);
+}
+
+test('a stream with a garbled index stands still while others run, until the index is rebuilt', async () => {
+  const server = await stoppedStore(COUNT);
+  garbleFirstIndex(server);
+  await server.open();
+  expect(server.logs.at(-1)).toMatchObject({
+    level: 'error',
+    message: expect.stringMatching(/index of messages 1 to \d+ of stream S/),
+  });
+  await expect(server.publish('s')).rejects.toThrow('503');
+  await expect(server.addStream({ name: 'S', subjects: ['other'] })).rejects.toThrow('stream S is damaged');
+  await expect(server.addStream({ name: 'RIVAL', subjects: ['s'] })).rejects.toThrow('stream S is damaged');
+  await server.addStream({ name: 'HEALTHY' });
+  await server.publish('HEALTHY');
+  await server.restart();
+  server.disk.kill();
+
   expect(await repair(server)).toEqual([
     expect.stringMatching(/the index of messages 1 to \d+ of stream S. Nothing is lost/),
   ]);
   expect(await storedSequences(server)).toEqual(all);
   expect(await drain(server)).toEqual(all.slice(5));
+  expect((await server.streamState('HEALTHY')).messages).toBe(1);
+});
+
+test('a garbled index stops the start if the journal has more for its stream', async () => {
+  const server = await stoppedStore(30);
+  garbleFirstIndex(server);
+  await expect(server.open()).rejects.toThrow(/the index of messages 1 to \d+ of stream S/);
+  await repair(server);
+  expect(await storedSequences(server)).toEqual(all);
 });
 
 test('after any damage, what the report does not name is stored and gets delivered', async () => {
@@ -149,7 +183,7 @@ test('after any damage, what the report does not name is stored and gets deliver
     const random = seededRandom(seed);
     const server = await stoppedStore(
       pick(random, [5, 25, COUNT]),
-      pick(random, ['limits', 'workqueue']),
+      { retention: pick(random, ['limits', 'workqueue']), compression: pick(random, ['none', 'none', 's2']) },
       seed,
     );
     const [path, file] = pick(
@@ -179,6 +213,8 @@ test('after any damage, what the report does not name is stored and gets deliver
     const expected = without(1, 2, 3, 4, 5, ...named).filter((seq) => seq <= lastKnown);
     expect(stored, `seed ${seed}: ${report}`).toEqual(expect.arrayContaining(expected));
     expect(await drain(server), `seed ${seed}: ${report}`).toEqual(expect.arrayContaining(expected));
+    server.clock.stepWall(7_200_000);
+    await server.advance(11_000);
     expect(server.failures).toEqual([]);
   }
   expect(damagedCount).toBeGreaterThan(25);

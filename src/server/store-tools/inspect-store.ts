@@ -1,6 +1,7 @@
 import { basename, join } from 'node:path';
 import type { Catalog } from '../../engine/catalog.ts';
 import { type Disk, hasCode, withFile } from '../../storage/disk.ts';
+import { refuseIfBound } from '../../storage/journal-binding.ts';
 import { readJournal } from '../../storage/journal-reader.ts';
 import { type Manifest, readManifest } from '../../storage/manifest.ts';
 import { OfflineBlobs } from '../../storage/offline-blobs.ts';
@@ -78,6 +79,7 @@ async function withSalvage(
   directory: string,
   use: (salvage: Salvage) => Promise<void>,
 ): Promise<StoreReport> {
+  await refuseIfBound(disk, directory);
   if (!(await holdsStore(disk, directory))) throw new Error(`there is no Godwit store in ${directory}`);
   const unlock = await disk.lock(directory).catch((error) => {
     // A backup may be read-only. It can be verified, and a repair fails at its first write.
@@ -108,10 +110,12 @@ export function verifyStore(disk: Disk, directory: string): Promise<StoreReport>
 }
 
 /** Loading the state once more proves that it can be loaded, and shows which blobs it needs. */
-function blobsNeededBy(state: Buffer, blobs: OfflineBlobs): number[] {
+function blobsNeededBy(state: Buffer, streamCount: number, blobs: OfflineBlobs): number[] {
   blobs.used.clear();
   const catalog = offlineCatalog(blobs);
   catalog.load(state);
+  if (catalog.entries.size < streamCount)
+    throw new Error('some of the damage cannot be repaired; restore a backup');
   const blocks = [...catalog.entries.values()].flatMap(({ stream }) => stream.log.blocks.all);
   return [...new Set([...blobs.used, ...blocks.map(({ dataBlob }) => dataBlob)])];
 }
@@ -128,7 +132,7 @@ export function repairStore(disk: Disk, directory: string, asideDirectory: strin
   return withSalvage(disk, directory, async ({ manifest, blobs, catalog, position, findings }) => {
     if (findings.length === 0) return;
     const state = catalog.save();
-    const ids = blobsNeededBy(state, blobs);
+    const ids = blobsNeededBy(state, catalog.entries.size, blobs);
     await makeDurableDirectory(disk, asideDirectory);
     await writeAside(
       disk,

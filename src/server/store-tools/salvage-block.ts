@@ -1,3 +1,4 @@
+import { constants, inflateRawSync } from 'node:zlib';
 import type { OfflineBlobs } from '../../storage/offline-blobs.ts';
 import { Block, MessageFlag } from '../../streams/block.ts';
 import { type SavedBlock, saveBlock, writeBlock } from '../../streams/block-format.ts';
@@ -11,6 +12,7 @@ import {
 } from '../../streams/stored-message.ts';
 import { idHashOf } from '../../streams/stream.ts';
 import { SubjectIndex } from '../../streams/subject-index.ts';
+import { NO_BYTES } from '../../support/bytes.ts';
 import { Meter } from '../../support/meter.ts';
 
 export interface SalvagedBlock {
@@ -51,6 +53,15 @@ function* entriesIn(
   }
 }
 
+/** What can still be inflated: often nothing, since the format has no points to start again from. */
+export function inflateRemains(blob: Buffer): Buffer {
+  try {
+    return inflateRawSync(blob, { finishFlush: constants.Z_SYNC_FLUSH });
+  } catch {
+    return NO_BYTES;
+  }
+}
+
 /** Builds a block anew from its messages, when its index or its flags cannot be read. */
 export function salvageBlock(saved: SavedBlock, blobs: OfflineBlobs): SalvagedBlock {
   const [first, last, dataBlob, , flagsBlob] = saved;
@@ -59,7 +70,10 @@ export function salvageBlock(saved: SavedBlock, blobs: OfflineBlobs): SalvagedBl
   const block = new Block(first, 1);
   const headers = new HeaderSummary();
   const result: SalvagedBlock = { saved: undefined, foundSequences: [], hasFlags: true };
-  for (const { message, index } of entriesIn(blobs.readUnchecked(dataBlob), saved)) {
+  // Only the index says whether the data is compressed.
+  const blob = blobs.readUnchecked(dataBlob);
+  const [plain, inflated] = [blob, inflateRemains(blob)].map((data) => [...entriesIn(data, saved)]);
+  for (const { message, index } of inflated.length >= plain.length ? inflated : plain) {
     const { bytes, sequence } = message;
     headers.scan(message);
     result.foundSequences.push(sequence);

@@ -1,15 +1,30 @@
+import { deflateRawSync } from 'node:zlib';
 import type { SavedConsumer } from '../../consumers/consumer-state.ts';
-import type { Catalog, SavedCatalog, SavedEntry } from '../../engine/catalog.ts';
+import type { Catalog, SavedCatalog, SavedEntry, StreamEntry } from '../../engine/catalog.ts';
 import type { OfflineBlobs } from '../../storage/offline-blobs.ts';
+import type { Block } from '../../streams/block.ts';
 import type { SavedBlock } from '../../streams/block-format.ts';
+import type { Deadlines } from '../../streams/deadlines.ts';
 import { RecordKind, RemovalCause } from '../../streams/records.ts';
 import { isEntryIntact } from '../../streams/stored-message.ts';
+import type { Stream } from '../../streams/stream.ts';
 import { describeGaps, describeRange, describeSequences, describeStream, type Finding } from './finding.ts';
 import { applyRecord, type RestartedConsumers } from './restarted-consumers.ts';
-import { salvageBlock } from './salvage-block.ts';
+import { inflateRemains, salvageBlock } from './salvage-block.ts';
 
 function blobsOf({ ledger, source }: SavedConsumer): number[] {
   return [...ledger.leases, ...(source.pages ?? [])];
+}
+
+/** Drops the deadlines of messages that went with a lost block. */
+function keepStored(deadlines: Deadlines, { log }: Stream): void {
+  const kept: [sequence: number, dueMs: number][] = [];
+  while (deadlines.soonestMs < Number.POSITIVE_INFINITY) {
+    const { soonestSequence, soonestMs } = deadlines;
+    if (log.has(soonestSequence)) kept.push([soonestSequence, soonestMs]);
+    deadlines.delete(soonestSequence);
+  }
+  for (const [sequence, dueMs] of kept) deadlines.set(sequence, dueMs);
 }
 
 /** Loads a checkpoint into a catalog, less whatever in it is damaged. */
@@ -33,35 +48,55 @@ export class CheckpointSalvage {
       const { log } = entry.stream;
       log.blocks = log.blocks.flatMap((block) => this.#soundBlock(entry, block, changedStreams) ?? []);
       this.#dropDamagedIds(entry);
+      this.#dropDamagedDeadlines(
+        entry,
+        'expiries',
+        'the times to live',
+        'those times, so these messages do not expire by them',
+      );
+      this.#dropDamagedDeadlines(
+        entry,
+        'firings',
+        'the times of the schedules',
+        'those times, so a schedule fires only once it is published again',
+      );
       this.#dropDamagedConsumers(entry);
     }
     this.#catalog.load(Buffer.from(JSON.stringify(saved)));
     for (const [id, file] of changedStreams) {
-      for (const consumer of this.#catalog.entries.get(id)?.consumers ?? [])
-        this.#restarts.takeOut(consumer, file);
+      const { stream, consumers } = this.#catalog.entries.get(id) as StreamEntry;
+      for (const consumer of consumers) this.#restarts.takeOut(consumer, file);
+      for (const deadlines of [stream.expiries, stream.firings]) keepStored(deadlines, stream);
     }
   }
 
   /** Last of all, since a message that the journal goes on to remove is no loss. */
   removeDamagedMessages(): void {
-    for (const { account, stream } of this.#catalog.entries.values()) {
-      for (const block of stream.log.blocks.all.filter(({ dataBlob }) => this.#blobs.damaged.has(dataBlob))) {
-        const data = this.#blobs.readUnchecked(block.dataBlob);
-        const lost: number[] = [];
-        for (let index = 0; index < block.count; index++) {
-          const entry = data.subarray(block.startAt(index), block.ends[index]);
-          if (block.flags[index] !== 0 && !isEntryIntact(entry)) lost.push(block.sequenceAt(index));
-        }
-        const streamName = describeStream(stream.name, account);
-        const loss = lost.length > 0 ? `${describeSequences(lost)} of ${streamName}` : undefined;
-        const what = `the block with ${describeRange(block.baseSequence, block.lastSequence)} of ${streamName}`;
-        this.#findings.push({ file: this.#blobs.fileOf(block.dataBlob), what, loss });
-        this.#blobs.replace(block.dataBlob, data);
-        const removal = { kind: RecordKind.remove, targetId: stream.id, second: RemovalCause.request };
-        for (const first of lost)
-          applyRecord(this.#catalog, { ...removal, first, timeMicros: stream.log.lastTimeMicros });
-      }
+    for (const entry of this.#catalog.entries.values()) {
+      const damaged = entry.stream.log.blocks.all.filter(({ dataBlob }) => this.#blobs.damaged.has(dataBlob));
+      for (const block of damaged) this.#removeDamagedIn(entry, block);
     }
+  }
+
+  #removeDamagedIn({ account, stream }: StreamEntry, block: Block): void {
+    const { dataBlob, isCompressed } = block;
+    const streamName = describeStream(stream.name, account);
+    const what = `the block with ${describeRange(block.baseSequence, block.lastSequence)} of ${streamName}`;
+    // In a compressed block, one bit would cost many messages.
+    if (isCompressed && this.#firstBroken([dataBlob], what) === undefined) return;
+    const blob = this.#blobs.readUnchecked(dataBlob);
+    const data = isCompressed ? Buffer.concat([inflateRemains(blob)], block.dataBytes) : blob;
+    const lost: number[] = [];
+    for (let index = 0; index < block.count; index++) {
+      const entry = data.subarray(block.startAt(index), block.ends[index]);
+      if (block.flags[index] !== 0 && !isEntryIntact(entry)) lost.push(block.sequenceAt(index));
+    }
+    const loss = lost.length > 0 ? `${describeSequences(lost)} of ${streamName}` : undefined;
+    this.#findings.push({ file: this.#blobs.fileOf(dataBlob), what, loss });
+    this.#blobs.replace(dataBlob, isCompressed ? deflateRawSync(data) : data);
+    const removal = { kind: RecordKind.remove, targetId: stream.id, second: RemovalCause.request };
+    for (const first of lost)
+      applyRecord(this.#catalog, { ...removal, first, timeMicros: stream.log.lastTimeMicros });
   }
 
   /** The first of these blobs that is damaged past mending. Those that can be mended are, and are reported. */
@@ -107,6 +142,14 @@ export class CheckpointSalvage {
       });
       return false;
     });
+  }
+
+  #dropDamagedDeadlines(entry: SavedEntry, field: 'expiries' | 'firings', part: string, loss: string): void {
+    const what = `${part} of ${describeStream(entry.config.name, entry.account)}`;
+    const broken = this.#firstBroken(entry.stream[field], what);
+    if (broken === undefined) return;
+    this.#findings.push({ file: this.#blobs.fileOf(broken), what, loss });
+    entry.stream[field] = [];
   }
 
   #dropDamagedConsumers(entry: SavedEntry): void {
