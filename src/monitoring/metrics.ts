@@ -51,13 +51,13 @@ function addLoopDelay(registry: Registry): void {
   const gauge = new Gauge({
     name: 'godwit_event_loop_delay_seconds',
     help: 'How late the event loop ran, over a recent window',
-    labelNames: ['quantile'],
+    labelNames: ['percentile'],
     registers: [registry],
   });
-  for (const quantile of [0.5, 0.99, 1]) {
+  for (const percentile of [50, 99, 100]) {
     // Node records the time between samples, of which only the excess is delay.
-    const delayMs = loopDelay.percentile(quantile * 100) / 1e6 - LOOP_SAMPLE_MS;
-    gauge.set({ quantile }, Math.max(delayMs, 0) / 1000);
+    const delayMs = loopDelay.percentile(percentile) / 1e6 - LOOP_SAMPLE_MS;
+    gauge.set({ percentile }, Math.max(delayMs, 0) / 1000);
   }
   // Not at every scrape, or a frequent reader would hide each stall from the others.
   if (performance.now() - loopWindowStartMs < LOOP_WINDOW_MS) return;

@@ -73,7 +73,7 @@ test("the server's traffic, syncs and event loop", async () => {
   const longestDelay = async () => {
     // Blocks the thread that the server shares with this test.
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100);
-    return (await scrape(server))['godwit_event_loop_delay_seconds{quantile="1"}'];
+    return (await scrape(server))['godwit_event_loop_delay_seconds{percentile="100"}'];
   };
   await expect.poll(longestDelay, { timeout: 30_000 }).toBeGreaterThan(0.05);
 });
