@@ -1,6 +1,8 @@
 import type { Draft } from '../config/draft.ts';
 import { describeFlags, Flags } from '../config/flags.ts';
 import { loadSettings, type SettingsSource } from '../config/load-settings.ts';
+import { readJournal } from '../config/read-jetstream.ts';
+import { Setting } from '../config/setting.ts';
 import { Server } from '../server/server.ts';
 import { ADVERTISED_VERSION } from '../server/version.ts';
 import { GODWIT_VERSION } from '../support/version.ts';
@@ -49,7 +51,11 @@ export async function serve(words: readonly string[]): Promise<void> {
   const isUp = words[0] === 'up';
   const flags = new Flags(words.slice(isUp ? 1 : 0));
   const source: SettingsSource = {
-    setDefaults: isUp ? setUpDefaults : undefined,
+    setDefaults(draft) {
+      const text = process.env.GODWIT_JOURNAL;
+      if (isUp) setUpDefaults(draft);
+      if (text) readJournal(new Setting('', { kind: 'text', text }, { source: 'GODWIT_JOURNAL' }), draft);
+    },
     configFile: flags.get('config')?.text(),
     override: (draft) => flags.applyTo(draft),
   };

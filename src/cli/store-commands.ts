@@ -1,5 +1,5 @@
 import { join, resolve } from 'node:path';
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { describeFinding } from '../server/store-tools/finding.ts';
 import type { StoreReport } from '../server/store-tools/inspect-store.ts';
 import { copyStore } from '../storage/copy-store.ts';
@@ -69,4 +69,22 @@ export function addStoreCommands(program: Command, terminal: Terminal): void {
     .argument('<backup>', 'the directory that "godwit backup" made')
     .argument('<store>', 'a new or empty directory')
     .action((backup: string, store: string) => copy(terminal, 'Restored', backup, store));
+
+  withStore(
+    'detach',
+    'make a store that follows a PostgreSQL journal stand alone',
+    `${DEFAULT_STORE} --journal postgres://godwit@db/godwit`,
+  )
+    .argument('<store>', 'the store directory')
+    .addOption(
+      new Option('--journal <url>', 'read this journal to its end, then retire it').env('GODWIT_JOURNAL'),
+    )
+    .option('--offline', "the journal is lost: keep only the store's last checkpoint")
+    .action(async (store: string, { journal, offline }: { journal?: string; offline?: boolean }) => {
+      if (!journal && !offline)
+        throw new Error('give the journal with --journal, or say --offline if it is lost');
+      const { detachStore } = await import('../server/failover/detach.ts');
+      await detachStore(resolve(store), offline ? undefined : journal);
+      terminal.output.write(`The store in ${store} stands alone.\n`);
+    });
 }

@@ -64,7 +64,9 @@ export class Draft {
   readonly websocketLogin = new LoginDraft();
   readonly accounts: AccountSettings[] = [];
   /** Where some settings were written, for errors that only show once all have been read. */
-  readonly places: Partial<Record<'access' | 'monitoring' | 'payload' | 'system' | 'lameDuck', Setting>> = {};
+  readonly places: Partial<
+    Record<'access' | 'monitoring' | 'payload' | 'system' | 'lameDuck' | 'journal', Setting>
+  > = {};
 
   warn(setting: Setting, warning: string): void {
     this.plain.warnings.push(`${describePlace(setting.place)}: ${warning}`);

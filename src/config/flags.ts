@@ -1,6 +1,7 @@
 import { ConfigError, nearestWord } from './config-error.ts';
 import type { Draft } from './draft.ts';
 import { readPort } from './read-endpoint.ts';
+import { readJournal } from './read-jetstream.ts';
 import { readServer } from './read-server.ts';
 import { Setting } from './setting.ts';
 
@@ -75,6 +76,7 @@ const FLAGS: readonly Flag[] = [
     apply: sets('client_advertise'),
   },
   { names: 'js jetstream', help: 'turn JetStream on', apply: sets('jetstream') },
+  { names: 'journal', value: 'url', help: 'share a journal in PostgreSQL with standbys', apply: readJournal },
   { names: 'sd store_dir', value: 'dir', help: 'where streams are kept', apply: sets('store_dir') },
   { names: 'c config', value: 'file', help: "config file, in nats-server's format" },
   { names: 't', help: 'check the configuration and exit' },

@@ -13,7 +13,9 @@ export interface SettingsSource {
   override?(draft: Draft): void;
 }
 
-function checkCombinations({ plain, places, monitoring, tls }: Draft): void {
+function checkCombinations({ plain, places, monitoring, tls, hasJetStream, jetstream }: Draft): void {
+  if (!hasJetStream) places.journal?.fail('needs JetStream: add -js');
+  if (!jetstream.syncs) places.journal?.fail('cannot go with sync_interval: never');
   if (plain.limits.maxPayloadBytes > plain.limits.maxPendingBytes) {
     places.payload?.fail('leaves max_payload above max_pending, so one message would cut its subscriber off');
   }

@@ -40,6 +40,17 @@ export function readStoreDirectory(setting: Setting, draft: Draft): void {
   draft.jetstream.storeDirectory = setting.text() || setting.fail('must not be empty');
 }
 
+/** The value is never repeated in an error, since it may hold a password. */
+export function readJournal(setting: Setting, draft: Draft): void {
+  const url = setting.text();
+  // A socket's URL has a user and no host, which `URL` does not take.
+  if (!/^postgres(ql)?:\/\//.test(url) || !URL.canParse(url.replace('@/', '@socket/'))) {
+    setting.fail('takes a URL such as postgres://user:password@host/database');
+  }
+  draft.jetstream.journalUrl = url;
+  draft.places.journal = setting;
+}
+
 export function readJetStream(setting: Setting, draft: Draft): void {
   draft.hasJetStream = setting.isMap || setting.boolean();
   if (!setting.isMap) return;
@@ -50,6 +61,7 @@ export function readJetStream(setting: Setting, draft: Draft): void {
     'max_memory_store max_mem_store max_mem': (limit) =>
       (jetstream.limits.serverMaxMemoryBytes = readAmount(limit)),
     'max_file_store max_file': (limit) => (jetstream.limits.serverMaxStorageBytes = readAmount(limit)),
+    journal: (url) => readJournal(url, draft),
     domain: (domain) => (jetstream.domain = readDomain(domain)),
     'sync_interval sync': (interval) => readSync(interval, draft),
     strict: (flag) => (jetstream.isStrict = flag.boolean()),

@@ -22,6 +22,8 @@ export interface LogSettings {
 export interface JetStreamSettings {
   /** The server picks one when unset. */
   storeDirectory?: string;
+  /** A PostgreSQL URL, which may hold a password. Unset for the local journal. */
+  journalUrl?: string;
   domain?: string;
   syncs: boolean;
   isStrict: boolean;

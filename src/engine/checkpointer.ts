@@ -36,8 +36,13 @@ export class Checkpointer {
     return this.#running !== undefined && this.#bytesSince > 4 * this.#parts.journalBytes;
   }
 
+  /** Some change is in no checkpoint. */
+  get isBehind(): boolean {
+    return this.#bytesSince > 0;
+  }
+
   start(replayedBytes: number): void {
-    this.#bytesSince = replayedBytes;
+    this.#bytesSince += replayedBytes;
     this.#lastMs = this.#parts.timers.nowMs();
     this.#parts.timers.setAfter(this.#timer, LOOK_INTERVAL_MS);
   }

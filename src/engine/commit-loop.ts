@@ -146,6 +146,7 @@ export class CommitLoop implements Recorder, Scheduler {
     this.#isTurnPending = true;
     this.#runTasks();
     this.#isTurnPending = false;
+    if (this.#parts.store.journal.isFenced) this.#parts.onFailure(new Error('this node no longer leads'));
     if (this.#isHalted) return;
     const durablePosition = this.position;
     const sync = this.#open.length > 0 ? this.#startSync() : undefined;

@@ -16,6 +16,7 @@ import { JetStreamAccount } from './jetstream-account.ts';
 import { OutputGate } from './output-gate.ts';
 import { readBatch } from './record-format.ts';
 import { RESTORING_NOTE } from './snapshots/restoration.ts';
+import { StandbyUpkeep } from './standby-upkeep.ts';
 import { StreamHost } from './stream-host.ts';
 
 const BATCH_MEMORY_BYTES = 256 << 20;
@@ -136,10 +137,13 @@ export class Engine {
     if (recovered.state) this.catalog.load(recovered.state);
     this.loop.position = recovered.position;
     let replayedBytes = 0;
+    const upkeep = journal.isShared ? new StandbyUpkeep(this) : undefined;
     await journal.replay(recovered.position, (batch, position) => {
       readBatch(batch, (record) => this.catalog.replay(record));
       this.loop.position = position;
-      replayedBytes += batch.length;
+      if (this.failure) throw this.failure;
+      if (upkeep) upkeep.afterBatch(position, batch.length);
+      else replayedBytes += batch.length;
     });
     return replayedBytes;
   }

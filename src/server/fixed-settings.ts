@@ -16,6 +16,7 @@ const FIXED: Record<string, (settings: ServerSettings) => unknown> = {
   'what decides the websocket engine': ({ websocket }) => websocket && needsBuiltInEngine(websocket),
   jetstream: ({ jetstream }) => jetstream !== undefined,
   store_dir: ({ jetstream }) => jetstream?.storeDirectory,
+  journal: ({ jetstream }) => jetstream?.journalUrl,
   domain: ({ jetstream }) => jetstream?.domain,
   sync_interval: ({ jetstream }) => jetstream?.syncs,
   pid_file: ({ pidFile }) => pidFile,

@@ -7,11 +7,19 @@ import { Engine } from '../engine/engine.ts';
 import type { MonitoredJetStream, MonitoredServer } from '../monitoring/monitored-server.ts';
 import { fileDisk } from '../storage/file-disk.ts';
 import { openStore } from '../storage/open-store.ts';
+import type { Store } from '../storage/store.ts';
 import { DamageError } from '../storage/store.ts';
 import { systemClock } from '../support/clock.ts';
 import { importsApi, refuseApi } from './absent-jetstream.ts';
 
 type Owner = Pick<MonitoredServer, 'hub' | 'log' | 'name'> & { readonly settings: ServerSettings };
+
+/** A store on a shared journal, which failover has opened. */
+export interface SharedTerm {
+  store: Store;
+  directory: string;
+  onFailure(cause: string): void;
+}
 
 /** The store, the engine on it, and the API in each account. */
 export class JetStreamService implements MonitoredJetStream {
@@ -28,15 +36,21 @@ export class JetStreamService implements MonitoredJetStream {
     server: Owner,
     settings: JetStreamSettings,
     mayThrowAway = false,
+    term?: SharedTerm,
   ): Promise<JetStreamService> {
-    const service = new JetStreamService(server, settings, mayThrowAway);
+    const service = new JetStreamService(
+      server,
+      { ...settings, storeDirectory: term?.directory ?? settings.storeDirectory },
+      mayThrowAway,
+    );
     try {
-      await service.#openEngine();
+      await service.#openEngine(term);
     } catch (error) {
       service.#removeIfThrowaway();
       throw error;
     }
-    service.reconfigure(settings);
+    // A standby may have been reloaded while it waited.
+    service.reconfigure(server.settings.jetstream ?? settings);
     return service;
   }
 
@@ -104,14 +118,14 @@ export class JetStreamService implements MonitoredJetStream {
     }
   }
 
-  async #openEngine(): Promise<void> {
+  async #openEngine(term: SharedTerm | undefined): Promise<void> {
     const { hub, log } = this.#server;
     const { syncs, domain } = this.#settings;
     const directory = this.#directory;
     const basics = { clock: systemClock, random: Math.random, log };
-    log.info({ directory }, 'Starting JetStream');
+    if (!term) log.info({ directory }, 'Starting JetStream');
     if (!syncs) log.warn({}, 'Syncing is off: a power cut can lose what was confirmed');
-    const store = await openStore({ ...basics, disk: fileDisk, directory, sync: syncs });
+    const store = term?.store ?? (await openStore({ ...basics, disk: fileDisk, directory, sync: syncs }));
     this.engine = await Engine.open({
       ...basics,
       store,
@@ -121,6 +135,10 @@ export class JetStreamService implements MonitoredJetStream {
         return hub.limits.maxPayloadBytes;
       },
       onFailure: (error) => {
+        if (term) {
+          term.onFailure(error.message);
+          return;
+        }
         this.failure ??= `storage has failed: ${error.message}`;
         log.error(
           { directory },

@@ -35,6 +35,11 @@ export class Listeners {
 
   /** Monitoring comes last, since launchers take an answer from it to mean that clients can connect. */
   async open(): Promise<void> {
+    await this.openToClients();
+    await this.openMonitoring();
+  }
+
+  async openToClients(): Promise<void> {
     const { hub, log } = this.#server;
     const acceptPlain: Accept = (transport) => hub.accept(transport);
     const accept: Accept = (transport) =>
@@ -43,7 +48,6 @@ export class Listeners {
         : hub.accept(transport);
     await this.#openTcp(accept);
     await this.#openWebSocket(accept);
-    await this.#openMonitoring();
   }
 
   async reconfigure({ client, websocket, monitoring }: ServerSettings): Promise<void> {
@@ -65,7 +69,12 @@ export class Listeners {
   async #openTcp(accept: Accept): Promise<void> {
     const { hub, log, settings } = this.#server;
     const { host, tls, allowsPlainClients } = settings.client;
-    this.tcp = await listenTcp(settings.client, accept, log);
+    // A node that leads again comes back on the port that it was first given.
+    this.tcp = await listenTcp(
+      { ...settings.client, port: this.tcp?.port ?? settings.client.port },
+      accept,
+      log,
+    );
     const { port } = this.tcp;
     Object.assign(hub.info, { host, port }, settings.advertise);
     const requiresTls = tls !== undefined && !allowsPlainClients;
@@ -97,7 +106,7 @@ export class Listeners {
     server.log.info({ engine: engineName }, `Listening for websocket clients on ${scheme}://${address}`);
   }
 
-  async #openMonitoring(): Promise<void> {
+  async openMonitoring(): Promise<void> {
     const { monitoring } = this.#server.settings;
     if (!monitoring) return;
     const { listenMonitoring } = await import('../monitoring/monitoring-server.ts');

@@ -5,13 +5,13 @@ import type { Urls } from './listeners.ts';
 
 /** The pid file and the ports file, through which launchers find a server. */
 export class ProcessFiles {
-  readonly #written: string[] = [];
+  readonly #written = new Set<string>();
 
   write({ pidFile, portsFileDirectory }: ServerSettings, urls: Urls): void {
     if (pidFile) this.#writeWhole(pidFile, String(process.pid));
     if (!portsFileDirectory) return;
     const ports = {
-      nats: [urls.client],
+      nats: urls.client ? [urls.client] : undefined,
       monitoring: urls.monitoring && [urls.monitoring],
       websocket: urls.websocket && [urls.websocket],
     };
@@ -20,7 +20,8 @@ export class ProcessFiles {
   }
 
   remove(): void {
-    for (const file of this.#written.splice(0)) rmSync(file, { force: true });
+    for (const file of this.#written) rmSync(file, { force: true });
+    this.#written.clear();
   }
 
   /** A launcher that polls never sees half a file. */
@@ -32,6 +33,6 @@ export class ProcessFiles {
     } catch (error) {
       throw new Error(`cannot write ${file}: ${(error as NodeJS.ErrnoException).code}`, { cause: error });
     }
-    this.#written.push(file);
+    this.#written.add(file);
   }
 }

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { loadSettings, type SettingsSource } from '../config/load-settings.ts';
-import type { ServerSettings } from '../config/server-settings.ts';
+import type { JetStreamSettings, ServerSettings } from '../config/server-settings.ts';
 import { Hub } from '../connections/hub.ts';
 import type { MonitoredServer } from '../monitoring/monitored-server.ts';
 import { API_LEVEL } from '../protocol/api-level.ts';
@@ -8,6 +8,7 @@ import { systemClock } from '../support/clock.ts';
 import { GODWIT_VERSION } from '../support/version.ts';
 import { isLoopback } from '../transports/listener.ts';
 import { describeSettings } from './describe-settings.ts';
+import type { Failover } from './failover/failover.ts';
 import { checkReloadable } from './fixed-settings.ts';
 import type { JetStreamService } from './jetstream-service.ts';
 import { drainClients } from './lame-duck.ts';
@@ -42,6 +43,7 @@ export class Server implements MonitoredServer {
   readonly #launch: Launch;
   readonly #files = new ProcessFiles();
   readonly #stopping = new AbortController();
+  #failover: Failover | undefined;
   #loadedMs = this.startMs;
   #draining: Promise<void> | undefined;
   #closing: Promise<void> | undefined;
@@ -101,7 +103,11 @@ export class Server implements MonitoredServer {
 
   healthProblem(): string | undefined {
     if (this.#closing) return 'the server is stopping';
-    return this.jetstream?.failure ?? (this.#draining && 'the server is in lame duck mode');
+    return (
+      this.#failover?.problem ??
+      this.jetstream?.failure ??
+      (this.#draining && 'the server is in lame duck mode')
+    );
   }
 
   /** Reads the settings again. Whatever is wrong with them is logged, and then nothing changes. */
@@ -151,6 +157,10 @@ export class Server implements MonitoredServer {
   async #open(): Promise<void> {
     this.log.info({ id: this.id, name: this.settings.name }, `Starting Godwit ${GODWIT_VERSION}`);
     this.#logWarnings();
+    if (this.settings.jetstream?.journalUrl) {
+      await this.#joinFailover(this.settings.jetstream, this.settings.jetstream.journalUrl);
+      return;
+    }
     if (this.settings.jetstream) {
       const { JetStreamService } = await import('./jetstream-service.ts');
       this.jetstream = await JetStreamService.open(
@@ -162,6 +172,35 @@ export class Server implements MonitoredServer {
     await this.listeners.open();
     this.#files.write(this.settings, this.listeners.urls);
     this.log.info({}, 'Server is ready');
+  }
+
+  /** Only monitoring is open throughout. Everything else runs while this node leads. */
+  async #joinFailover(jetstream: JetStreamSettings, url: string): Promise<void> {
+    const [{ Failover }, { JetStreamService }] = await Promise.all([
+      import('./failover/failover.ts'),
+      import('./jetstream-service.ts'),
+    ]);
+    this.#failover = new Failover(
+      { url, directory: jetstream.storeDirectory, log: this.log },
+      {
+        lead: async (term) => {
+          this.jetstream = await JetStreamService.open(this, jetstream, false, term);
+          await this.listeners.openToClients();
+          this.#files.write(this.settings, this.listeners.urls);
+          this.log.info({}, 'Server is ready');
+        },
+        stepDown: async () => {
+          const service = this.jetstream;
+          this.jetstream = undefined;
+          this.listeners.closeToClients();
+          for (const connection of this.hub.connections()) connection.close('Leadership Lost');
+          await service?.close();
+        },
+      },
+    );
+    await this.listeners.openMonitoring();
+    this.#files.write(this.settings, this.listeners.urls);
+    await this.#failover.start();
   }
 
   #logWarnings(): void {
@@ -184,6 +223,7 @@ export class Server implements MonitoredServer {
 
   async #release(): Promise<void> {
     this.#stopping.abort();
+    if (this.#failover) await this.#failover.stop();
     this.listeners.close();
     try {
       // First, so that the confirmations still under way reach their clients.
@@ -191,6 +231,7 @@ export class Server implements MonitoredServer {
     } finally {
       await this.hub.close();
       this.#files.remove();
+      this.#failover?.removeThrowawayStore();
       // Node finishes closing handles at the end of a turn of its loop.
       await new Promise((resolve) => setImmediate(() => setImmediate(resolve)));
     }

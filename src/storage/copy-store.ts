@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import { BLOB_HEADER_BYTES, blobDamage, checkBlobFrame, segmentEnds } from './blob-frames.ts';
 import { encodeMark } from './confirmed-mark.ts';
 import { type Disk, type DiskFile, hasCode, withFile } from './disk.ts';
+import { refuseIfBound } from './journal-binding.ts';
 import { encodeFrame, frameBytes } from './journal-frames.ts';
 import { readJournal } from './journal-reader.ts';
 import { type BlobPlace, type Manifest, ManifestDraft, readManifest } from './manifest.ts';
@@ -141,6 +142,7 @@ async function writeSnapshot(snapshot: Snapshot, target: StoreFiles): Promise<Co
  * everything confirmed before the call. Damage in the source is an error, and leaves no copy.
  */
 export async function copyStore(disk: Disk, from: string, to: string): Promise<CopySummary> {
+  await refuseIfBound(disk, from);
   if (!(await holdsStore(disk, from))) throw new Error(`there is no Godwit store in ${from}`);
   const namesInTarget = async (): Promise<string[]> =>
     (await disk.list(to)).filter((name) => name !== 'lost+found' && !name.startsWith('lock-'));

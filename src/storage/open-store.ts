@@ -5,6 +5,7 @@ import type { Random } from '../support/random.ts';
 import { type Disk, withoutSyncs } from './disk.ts';
 import { FileJournal } from './file-journal.ts';
 import { FreeSpace } from './free-space.ts';
+import { refuseIfBound } from './journal-binding.ts';
 import { LocalStore } from './local-store.ts';
 import { readManifest } from './manifest.ts';
 import type { Journal, Store } from './store.ts';
@@ -30,6 +31,7 @@ export async function openStore(options: StoreOptions): Promise<Store> {
   const { clock, log, random } = options;
   const disk = options.sync === false ? withoutSyncs(options.disk) : options.disk;
   const directory = resolve(options.directory);
+  if (!options.openJournal) await refuseIfBound(disk, directory);
   if (!(await holdsStore(disk, directory))) await makeDurableDirectory(disk, directory);
   const unlock = await disk.lock(directory);
   let store: LocalStore | undefined;

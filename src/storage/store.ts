@@ -21,6 +21,10 @@ export interface Journal {
   trimThrough(position: number): Promise<void>;
   /** Whether it has grown enough to ask for a checkpoint. The store passes this on. */
   readonly wantsCheckpoint?: boolean;
+  /** Other nodes write it too, so `replay` lasts for as long as this one stands by. */
+  readonly isShared?: boolean;
+  /** True once another node may have taken over. Nothing may be confirmed or served from then on. */
+  readonly isFenced?: boolean;
   close(): Promise<void>;
 }
 

@@ -192,8 +192,8 @@ describe('snapshots', () => {
 
   async function restore(server, { config, chunks }) {
     const { deliver_subject: subject } = await server.api('STREAM.RESTORE.S', { config });
-    let answer;
-    for (const chunk of chunks) if (!answer?.data) answer = await server.request(subject, chunk);
+    let answer = { data: '' };
+    for (const chunk of chunks) if (!answer.data) answer = await server.request(subject, chunk);
     return answer.data && JSON.parse(answer.data);
   }
 

@@ -14,7 +14,7 @@ function unprivilegedUser() {
 }
 
 /** A throwaway database that listens on a socket in its own folder, and on no port. */
-export async function startPostgres(): Promise<{ url: string; stop(): Promise<void> }> {
+export async function startPostgres() {
   const versions = existsSync(DEBIAN_VERSIONS) ? readdirSync(DEBIAN_VERSIONS) : [];
   const postgres = findProgram(
     'POSTGRES',
@@ -30,9 +30,20 @@ export async function startPostgres(): Promise<{ url: string; stop(): Promise<vo
     ['-D', 'data', '-U', 'test', '-A', 'trust', '--no-sync', '--locale=C'],
     options,
   );
-  const server = startProgram(postgres, ['-D', 'data', '-k', directory, '-h', '', '-F'], options);
-  await server.waitFor(/ready to accept connections/);
+  const launch = async () => {
+    const program = startProgram(postgres, ['-D', 'data', '-k', directory, '-h', ''], options);
+    await program.waitFor(/ready to accept connections/);
+    return program;
+  };
+  let server = await launch();
   return {
+    socketPath: join(directory, '.s.PGSQL.5432'),
+    /** Stops it without a shutdown checkpoint, as a crash would, and starts it again. */
+    async restart(meanwhile = async () => {}) {
+      await server.stop('SIGQUIT');
+      await meanwhile();
+      server = await launch();
+    },
     url: `postgres://test@/postgres?host=${directory}`,
     async stop() {
       await server.stop('SIGINT');

@@ -53,23 +53,24 @@ export class FastBatches {
     const number = Number(numberText);
     const batch = this.#batchFor(id, number, operation, Number(interval), gapMode === 'fail');
     if (operation === START) this.#ack(batch, message);
-    const expected = operation === PING ? batch.received : batch.received + 1;
-    if (number !== expected) {
-      this.#host.intake.answer(message, {
-        type: 'gap',
-        last_seq: batch.received + 1,
-        seq: operation === PING ? number + 1 : number,
-      });
-      if (batch.failsOnGap || number < expected) return this.#finish(batch, message);
-    }
     const carriesMessage = operation !== PING && operation !== END;
-    if (carriesMessage && !this.#store(batch, number, message, headers, origin))
-      return this.#finish(batch, message);
-    batch.received = operation === END ? number - 1 : number;
-    if (operation === COMMIT || operation === END) return this.#finish(batch, message);
+    const goesOn =
+      this.#survivesGap(batch, operation === PING ? number + 1 : number, message) &&
+      (!carriesMessage || this.#store(batch, number, message, headers, origin));
+    if (goesOn) batch.received = operation === END ? number - 1 : number;
+    if (!goesOn || operation === COMMIT || operation === END) {
+      this.#finish(batch, message);
+      return;
+    }
     const isAckDue = number - batch.acked >= batch.ackInterval;
     if (isAckDue) batch.acked = number;
     if (isAckDue || operation === PING) this.#ack(batch, message);
+  }
+
+  #survivesGap(batch: Batch, next: number, request: Message): boolean {
+    if (next === batch.received + 1) return true;
+    this.#host.intake.answer(request, { type: 'gap', last_seq: batch.received + 1, seq: next });
+    return !batch.failsOnGap && next > batch.received;
   }
 
   #batchFor(id: string, number: number, operation: string, interval: number, failsOnGap: boolean): Batch {

@@ -72,7 +72,10 @@ export class SnapshotSender {
     const isHeard = space.hasInterest(subject);
     while (isHeard && this.#unansweredCount * chunkBytes < WINDOW_BYTES) {
       const ending = this.#refill() ?? (this.#unsent.length === 0 ? '204' : undefined);
-      if (ending) return this.#end(ending);
+      if (ending) {
+        this.#end(ending);
+        return;
+      }
       const payload = this.#unsent.subarray(0, chunkBytes);
       this.#unsent = this.#unsent.subarray(payload.length);
       this.#unansweredCount++;

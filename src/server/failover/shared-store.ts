@@ -1,0 +1,97 @@
+import { Engine } from '../../engine/engine.ts';
+import { Account } from '../../routing/account.ts';
+import { fileDisk } from '../../storage/file-disk.ts';
+import { readBinding } from '../../storage/journal-binding.ts';
+import { openStore, type StoreOptions } from '../../storage/open-store.ts';
+import { Database, type DatabaseOptions, JournalRefusal } from '../../storage/postgres/database.ts';
+import { joinJournal } from '../../storage/postgres/join-journal.ts';
+import { PostgresJournal, type SharedJournalOptions } from '../../storage/postgres/postgres-journal.ts';
+import { createTables } from '../../storage/postgres/schema.ts';
+import type { Store } from '../../storage/store.ts';
+import { holdsStore } from '../../storage/store-directory.ts';
+import { systemClock } from '../../support/clock.ts';
+import type { Log } from '../../support/log.ts';
+import { randomId } from '../../support/random.ts';
+
+const JOIN_TIMEOUT_MS = 30_000;
+const BUSY_UNWRITTEN_BYTES = 64 << 20;
+
+export interface SharedStore {
+  store: Store;
+  journal: PostgresJournal;
+}
+
+export type SharedStoreOptions = DatabaseOptions &
+  Pick<SharedJournalOptions, 'onStandingBy' | 'onLeaseLost'> & { directory: string; signal: AbortSignal };
+
+function storeOptionsFor(directory: string, log: Log): StoreOptions {
+  return { disk: fileDisk, directory, clock: systemClock, random: Math.random, log };
+}
+
+export function newNodeName(): string {
+  return `godwit ${randomId(Math.random, 12)}`;
+}
+
+/** Applies all that a store's journal holds, takes a checkpoint of it, and closes the store. Serves nobody. */
+export async function foldJournal(
+  store: Store,
+  log: Log,
+  beforeClosing?: () => Promise<void>,
+): Promise<void> {
+  const spaceOf = (name: string): Account => new Account(name, Math.random);
+  const engine = new Engine({
+    store,
+    clock: systemClock,
+    random: Math.random,
+    log,
+    spaceOf,
+    onFailure() {},
+    maxPayloadBytes: 0,
+  });
+  try {
+    await engine.recover();
+    engine.checkpointer.request();
+    await engine.checkpointer.finish(engine.loop.position);
+    if (engine.failure || engine.checkpointer.isBehind)
+      throw engine.failure ?? new Error('the disk has no room for a checkpoint');
+    await beforeClosing?.();
+  } finally {
+    engine.loop.halt();
+    await store.close();
+  }
+}
+
+/** A store that stands alone has its latest writes in its own journal, which must be in its checkpoint before it is moved. */
+export async function prepareDirectory(directory: string, log: Log): Promise<void> {
+  if ((await readBinding(fileDisk, directory)) || !(await holdsStore(fileDisk, directory))) return;
+  await foldJournal(await openStore(storeOptionsFor(directory, log)), log);
+}
+
+/** Joins the journal, and opens the local store on it. */
+export async function openSharedStore(options: SharedStoreOptions): Promise<SharedStore> {
+  const { directory, log, signal } = options;
+  const database = new Database(options, JOIN_TIMEOUT_MS);
+  const hangUp = (): void => database.close();
+  signal.addEventListener('abort', hangUp);
+  try {
+    await createTables(database, randomId(Math.random));
+    if ((await database.query('SHOW fsync')).rows[0].fsync === 'off')
+      log.warn({}, 'PostgreSQL has fsync = off: a power cut can lose what was confirmed');
+    const journalId = await joinJournal({ database, disk: fileDisk, directory });
+    const isStoreBusy = (): boolean => store.blobs.unwrittenBytes > BUSY_UNWRITTEN_BYTES;
+    const store: Store = await openStore({
+      ...storeOptionsFor(directory, log),
+      openJournal: async (context) => new PostgresJournal({ ...options, journalId, isStoreBusy }, context),
+    });
+    return { store, journal: store.journal as PostgresJournal };
+  } catch (error) {
+    // Errors from PostgreSQL carry a code, if only an empty one. The directory's own will not go away.
+    const isLocal =
+      !(error instanceof JournalRefusal) &&
+      ((error as { code?: string }).code === undefined || 'syscall' in (error as Error));
+    throw isLocal ? new JournalRefusal((error as Error).message) : error;
+  } finally {
+    signal.removeEventListener('abort', hangUp);
+    hangUp();
+  }
+}

@@ -1,0 +1,58 @@
+import { join } from 'node:path';
+import { type Disk, withFile } from './disk.ts';
+import { DamageError } from './store.ts';
+import {
+  decodeFileHeader,
+  encodeFileHeader,
+  FILE_HEADER_BYTES,
+  readStart,
+  STORE_ID_BYTES,
+} from './store-files.ts';
+
+const BINDING_NAME = 'shared-journal';
+
+/** Says that a store follows a journal in PostgreSQL, and so is not complete by itself. */
+export interface JournalBinding {
+  journalId: string;
+  /** False while the other files are being replaced by a snapshot. */
+  isWhole: boolean;
+}
+
+export async function readBinding(disk: Disk, directory: string): Promise<JournalBinding | undefined> {
+  if (!(await disk.list(directory)).includes(BINDING_NAME)) return undefined;
+  const path = join(directory, BINDING_NAME);
+  const bytes = readStart(disk, path);
+  const parts =
+    decodeFileHeader(bytes, path) &&
+    /^(whole|partial) (\w+)$/.exec(bytes.toString('utf8', FILE_HEADER_BYTES));
+  if (!parts)
+    throw new DamageError(path, 'it cannot be read; empty the directory, and the node will join again');
+  return { journalId: parts[2], isWhole: parts[1] === 'whole' };
+}
+
+/** Without a binding, makes the store stand alone again. */
+export async function writeBinding(
+  disk: Disk,
+  directory: string,
+  binding: JournalBinding | undefined,
+): Promise<void> {
+  const path = join(directory, BINDING_NAME);
+  if (binding) {
+    await withFile(await disk.create(`${path}.new`, 'buffered'), async (file) => {
+      const text = `${binding.isWhole ? 'whole' : 'partial'} ${binding.journalId}`;
+      await file.write([encodeFileHeader(Buffer.alloc(STORE_ID_BYTES)), Buffer.from(text)], 0);
+      await file.sync('manifest');
+    });
+    await disk.rename(`${path}.new`, path);
+  } else {
+    await disk.remove(path);
+  }
+  await disk.syncDirectory(directory, 'manifest name');
+}
+
+export async function refuseIfBound(disk: Disk, directory: string): Promise<void> {
+  if (!(await readBinding(disk, directory))) return;
+  throw new Error(
+    `the store in ${directory} follows a journal in PostgreSQL, which holds its latest writes: run it with --journal, or use "godwit detach" first`,
+  );
+}

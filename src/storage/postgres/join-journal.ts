@@ -1,0 +1,86 @@
+import { join } from 'node:path';
+import type { Disk } from '../disk.ts';
+import { readBinding, writeBinding } from '../journal-binding.ts';
+import { readManifest } from '../manifest.ts';
+import { dataPathsAmong, holdsStore, makeDurableDirectory } from '../store-directory.ts';
+import { MANIFEST_NAME, MARK_NAME, numberedPath, numbersAmong } from '../store-files.ts';
+import { type Database, JournalRefusal } from './database.ts';
+import { type JournalState, readState } from './schema.ts';
+import { downloadSnapshot, OpenCheckpoint, uploadChunks } from './snapshot-transfer.ts';
+
+export interface Joining {
+  database: Database;
+  disk: Disk;
+  directory: string;
+}
+
+/** Makes a single-node store the first snapshot of an empty journal. Returns the journal's id. */
+async function moveOntoJournal({ database, disk, directory }: Joining): Promise<string> {
+  const checkpoint = new OpenCheckpoint(disk, directory);
+  const { files, position } = checkpoint.manifest;
+  // Taken from the store, so that a move which was cut off after its commit is recognised.
+  const journalId = `${files.storeId.toString('hex')}_${position}`;
+  const move = async (): Promise<void> => {
+    await database.query('SELECT FROM godwit_lease FOR UPDATE');
+    const state = await readState(database);
+    if (state.journalId === journalId) return;
+    if (state.lastPosition > 0 || state.holder !== null) {
+      throw new JournalRefusal(
+        `the store in ${directory} has data of its own, and the journal is in use: give this node an empty directory, or the store an empty journal`,
+      );
+    }
+    await database.query(
+      'UPDATE godwit_lease SET journal_id = $1, snapshot_id = $1, snapshot_position = $2, trimmed_through = $2, snapshot_bytes = $3',
+      [journalId, position, await uploadChunks(database, checkpoint, journalId)],
+    );
+  };
+  await database.transaction('', move).finally(() => checkpoint.close());
+  return journalId;
+}
+
+async function replaceStore(
+  { database, disk, directory }: Joining,
+  { journalId, snapshotId }: JournalState,
+): Promise<void> {
+  await writeBinding(disk, directory, { journalId, isWhole: false });
+  const names = await disk.list(directory);
+  for (const path of dataPathsAmong(directory, names)) await disk.remove(path);
+  if (names.includes(MANIFEST_NAME)) await disk.remove(join(directory, MANIFEST_NAME));
+  if (snapshotId !== null) await downloadSnapshot(database, disk, directory);
+  await writeBinding(disk, directory, { journalId, isWhole: true });
+}
+
+async function removeLocalJournal({ disk, directory }: Joining): Promise<void> {
+  const names = await disk.list(directory);
+  for (const number of numbersAmong(names, 'journal'))
+    await disk.remove(numberedPath(directory, 'journal', number));
+  if (names.includes(MARK_NAME)) await disk.remove(join(directory, MARK_NAME));
+}
+
+async function bind(joining: Joining): Promise<string> {
+  const { database, disk, directory } = joining;
+  const binding = await readBinding(disk, directory);
+  const isUsable = binding?.isWhole !== false && (await holdsStore(disk, directory));
+  const position = isUsable ? readManifest(disk, directory).position : 0;
+  if (!binding && position > 0) {
+    await writeBinding(disk, directory, { journalId: await moveOntoJournal(joining), isWhole: true });
+    return bind(joining);
+  }
+  const state = await readState(database);
+  const isOurs = binding?.journalId === state.journalId;
+  if (!isOurs && position > 0)
+    throw new JournalRefusal(`the store in ${directory} belongs to another journal`);
+  if (!isOurs || !binding.isWhole || position < state.trimmedThrough) await replaceStore(joining, state);
+  await removeLocalJournal(joining);
+  return state.journalId;
+}
+
+/**
+ * Readies a directory to tail the journal, and returns the journal's id. A blank or lagging store gets
+ * the snapshot. One that stood alone is moved onto the journal, and must have been checkpointed first.
+ */
+export async function joinJournal(joining: Joining): Promise<string> {
+  await makeDurableDirectory(joining.disk, joining.directory);
+  const unlock = await joining.disk.lock(joining.directory);
+  return bind(joining).finally(unlock);
+}

@@ -1,0 +1,155 @@
+import type { Journal } from '../store.ts';
+import type { StoreContext } from '../store-files.ts';
+import { Database, type DatabaseOptions, JournalRefusal } from './database.ts';
+import { Lease } from './lease.ts';
+import { type JournalState, readState } from './schema.ts';
+import { Trimmer } from './trimmer.ts';
+
+const POLL_MS = 50;
+const QUERY_TIMEOUT_MS = 15_000;
+const PAGE_ROWS = 500;
+const PAGE_BYTES = 4 << 20;
+
+const INSERT_BATCH = `
+  INSERT INTO godwit_batches SELECT $1, epoch, $3 FROM godwit_lease WHERE epoch = $2 FOR SHARE
+  ON CONFLICT DO NOTHING`;
+/** A write, so that its commit waits for PostgreSQL's replicas, as the one that went unheard may not have. */
+const CONFIRM_BATCH = 'UPDATE godwit_batches SET epoch = epoch WHERE position = $1 AND epoch = $2';
+const READ_PAGE = `
+  SELECT position, batch FROM (
+    SELECT position, batch, sum(octet_length(batch)) OVER (ORDER BY position) - octet_length(batch) AS bytes_before
+    FROM godwit_batches WHERE position > $1 ORDER BY position LIMIT ${PAGE_ROWS}
+  ) page WHERE bytes_before < ${PAGE_BYTES} ORDER BY position`;
+
+export interface SharedJournalOptions extends DatabaseOptions {
+  journalId: string;
+  /** Whether the local store is behind with what it has been given. */
+  isStoreBusy(): boolean;
+  /** Another node holds the lease. */
+  onStandingBy(state: JournalState): void;
+  /** This node must stop serving, now. */
+  onLeaseLost(cause: string): void;
+}
+
+/** The journal that several nodes share. All tail it, and the one that holds the lease appends. */
+export class PostgresJournal implements Journal {
+  readonly isShared = true;
+  readonly lease: Lease;
+  readonly #options: SharedJournalOptions;
+  readonly #context: StoreContext;
+  readonly #database: Database;
+  readonly #trimmer: Trimmer;
+  #position = 0;
+  #isInterrupted = false;
+
+  constructor(options: SharedJournalOptions, context: StoreContext) {
+    this.#options = options;
+    this.#context = context;
+    this.#database = new Database(options, QUERY_TIMEOUT_MS);
+    this.#trimmer = new Trimmer(options, context);
+    this.lease = new Lease(options, context.clock, (cause) => {
+      this.interrupt();
+      options.onLeaseLost(cause);
+    });
+  }
+
+  get isFenced(): boolean {
+    return !this.lease.isHeld;
+  }
+
+  get wantsCheckpoint(): boolean {
+    return this.#trimmer.isDue;
+  }
+
+  /** Goes on for as long as this node is a standby: it resolves on promotion, with the journal read to its end. */
+  async replay(afterPosition: number, onBatch: (batch: Buffer, position: number) => void): Promise<void> {
+    this.#position = afterPosition;
+    for (;;) {
+      const state = await this.#checkedState();
+      const isFree = this.lease.isFree(state);
+      if (!isFree) this.#options.onStandingBy(state);
+      await this.#readThrough(state.lastPosition, onBatch);
+      if (isFree && (await this.lease.take(state))) break;
+      await this.#pause();
+    }
+    await this.#readThrough((await this.#checkedState()).lastPosition, onBatch);
+    this.#trimmer.start();
+  }
+
+  async append(batch: Buffer, position: number): Promise<void> {
+    const { epoch } = this.lease;
+    for (let isInDoubt = false; this.lease.isHeld; isInDoubt = true) {
+      try {
+        if (isInDoubt) await this.#checkNothingIsMissing(position);
+        const isStored =
+          (await this.#database.query(INSERT_BATCH, [position, epoch, batch], 'append')).rowCount === 1 ||
+          (await this.#database.query(CONFIRM_BATCH, [position, epoch])).rowCount === 1;
+        if (!isStored) break;
+        this.#trimmer.onAppended(batch.length);
+        return;
+      } catch (error) {
+        if (error instanceof JournalRefusal) throw error;
+        await this.#pause();
+      }
+    }
+    this.lease.lose('it could not write the journal');
+    throw new Error('this node no longer leads');
+  }
+
+  async trimThrough(): Promise<void> {
+    if (this.lease.isHeld) this.#trimmer.onCheckpoint(this.lease.epoch);
+  }
+
+  /** Ends a replay or an append that is under way. */
+  interrupt(): void {
+    this.#isInterrupted = true;
+    this.#database.close();
+  }
+
+  async close(): Promise<void> {
+    this.interrupt();
+    await Promise.all([this.lease.release(), this.#trimmer.close()]);
+  }
+
+  async #checkedState(): Promise<JournalState> {
+    const state = await readState(this.#database);
+    if (state.journalId !== this.#options.journalId) throw new Error('the journal has been replaced');
+    if (state.lastPosition < this.#position) {
+      throw new JournalRefusal(
+        `this store has ${this.#position} batches, and PostgreSQL only ${state.lastPosition}: it has lost commits. To keep what the store holds, use "godwit detach --offline"`,
+      );
+    }
+    return state;
+  }
+
+  /** The connection may have come back to a PostgreSQL that failed over to a replica which was behind. */
+  async #checkNothingIsMissing(position: number): Promise<void> {
+    this.#position = position - 1;
+    await this.#checkedState();
+  }
+
+  async #readThrough(
+    lastPosition: number,
+    onBatch: (batch: Buffer, position: number) => void,
+  ): Promise<void> {
+    while (this.#position < lastPosition) {
+      const { rows } = await this.#database.query<{ position: string; batch: Buffer }>(
+        READ_PAGE,
+        [this.#position],
+        'page',
+      );
+      for (const row of rows.length > 0 ? rows : [undefined]) {
+        if (Number(row?.position) !== this.#position + 1 || !row)
+          throw new Error('this store has fallen behind the trimmed journal');
+        onBatch(row.batch, ++this.#position);
+      }
+      while (this.#options.isStoreBusy()) await this.#pause();
+    }
+  }
+
+  async #pause(): Promise<void> {
+    if (!this.#isInterrupted)
+      await new Promise<void>((resolve) => this.#context.clock.after(POLL_MS, resolve));
+    if (this.#isInterrupted) throw new Error('this node has left the journal');
+  }
+}

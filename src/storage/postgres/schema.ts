@@ -1,0 +1,85 @@
+import { type Database, JournalRefusal } from './database.ts';
+
+const TABLES_FORMAT = 1;
+/** Two nodes that start together would otherwise race to make the tables. */
+const CREATION_LOCK = 0x60d317;
+
+const TABLES = `
+  CREATE TABLE godwit_lease (
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    format integer NOT NULL,
+    journal_id text NOT NULL,
+    epoch bigint NOT NULL DEFAULT 0,
+    holder text,
+    renewals bigint NOT NULL DEFAULT 0,
+    trimmed_through bigint NOT NULL DEFAULT 0,
+    snapshot_id text,
+    snapshot_position bigint NOT NULL DEFAULT 0,
+    snapshot_bytes bigint NOT NULL DEFAULT 0,
+    is_retired boolean NOT NULL DEFAULT false
+  );
+  CREATE TABLE godwit_batches (position bigint PRIMARY KEY, epoch bigint NOT NULL, batch bytea NOT NULL);
+  CREATE TABLE godwit_snapshot_chunks (
+    snapshot_id text, number integer, file text NOT NULL, file_offset bigint NOT NULL, bytes bytea NOT NULL,
+    PRIMARY KEY (snapshot_id, number)
+  );
+  ALTER TABLE godwit_batches ALTER batch SET STORAGE EXTERNAL;
+  ALTER TABLE godwit_snapshot_chunks ALTER bytes SET STORAGE EXTERNAL;`;
+
+/** The one row that says who leads, and what the tables hold. */
+export interface JournalState {
+  journalId: string;
+  epoch: number;
+  /** Null when the last leader let go. */
+  holder: string | null;
+  renewals: number;
+  trimmedThrough: number;
+  snapshotId: string | null;
+  snapshotPosition: number;
+  snapshotBytes: number;
+  lastPosition: number;
+}
+
+export async function createTables(database: Database, journalId: string): Promise<void> {
+  await database.transaction('', async () => {
+    await database.query('SELECT pg_advisory_xact_lock($1)', [CREATION_LOCK]);
+    const { rows } = await database.query("SELECT to_regclass('godwit_lease') AS found");
+    if (rows[0].found !== null) return;
+    await database.query(TABLES);
+    await database.query('INSERT INTO godwit_lease (format, journal_id) VALUES ($1, $2)', [
+      TABLES_FORMAT,
+      journalId,
+    ]);
+  });
+}
+
+/** Throws if this node must keep out of the journal. */
+export async function readState(database: Database): Promise<JournalState> {
+  const { rows } = await database.query(
+    'SELECT to_jsonb(lease) AS lease, (SELECT max(position) FROM godwit_batches) AS last FROM godwit_lease lease',
+    [],
+    'state',
+  );
+  const { lease, last } = rows[0];
+  if (lease.format > TABLES_FORMAT) {
+    throw new JournalRefusal(
+      `the journal has format ${lease.format}, and this Godwit reads up to ${TABLES_FORMAT}: use a newer Godwit`,
+    );
+  }
+  if (lease.is_retired) {
+    throw new JournalRefusal(
+      'the journal was retired by "godwit detach": drop its godwit_ tables to begin a new one',
+    );
+  }
+  return {
+    journalId: lease.journal_id,
+    epoch: lease.epoch,
+    holder: lease.holder,
+    renewals: lease.renewals,
+    trimmedThrough: lease.trimmed_through,
+    snapshotId: lease.snapshot_id,
+    snapshotPosition: lease.snapshot_position,
+    snapshotBytes: lease.snapshot_bytes,
+    lastPosition: Math.max(Number(last), lease.trimmed_through),
+  };
+}

@@ -1,0 +1,118 @@
+import { basename, join } from 'node:path';
+import { BLOB_HEADER_BYTES, blobDamage, checkBlobFrame } from '../blob-frames.ts';
+import type { Disk, DiskFile } from '../disk.ts';
+import { type BlobPlace, type Manifest, readManifest } from '../manifest.ts';
+import { encodeFileHeader, MANIFEST_NAME, numberedPath, readStart } from '../store-files.ts';
+import type { Database } from './database.ts';
+import { readState } from './schema.ts';
+
+const CHUNK_BYTES = 1 << 20;
+const FILE_NAME = /^(manifest|segment-\d{8,})$/;
+
+interface Chunk {
+  file: string;
+  offset: number;
+  bytes: Buffer;
+}
+
+const endOf = (place: BlobPlace): number => place.offset + BLOB_HEADER_BYTES + place.lengthBytes;
+
+/** A store's last checkpoint with its segments open, so that a later one cannot take them away. */
+export class OpenCheckpoint {
+  readonly manifest: Manifest;
+  readonly #manifestBytes: Buffer;
+  readonly #segments = new Map<number, { file: DiskFile; places: BlobPlace[] }>();
+
+  constructor(disk: Disk, directory: string) {
+    this.manifest = readManifest(disk, directory);
+    this.#manifestBytes = readStart(disk, join(directory, MANIFEST_NAME));
+    for (const place of this.manifest.places) {
+      const number = place.segmentNumber;
+      const segment = this.#segments.get(number) ?? {
+        file: disk.open(numberedPath(directory, 'segment', number), 'read'),
+        places: [],
+      };
+      segment.places.push(place);
+      this.#segments.set(number, segment);
+    }
+  }
+
+  /** Only live blobs, each checked, so that one node's damage is not handed to the others. */
+  async *chunks(): AsyncGenerator<Chunk> {
+    const { files } = this.manifest;
+    for (const [number, { file, places }] of this.#segments) {
+      const name = basename(numberedPath(files.directory, 'segment', number));
+      yield { file: name, offset: 0, bytes: encodeFileHeader(files.storeId) };
+      places.sort((left, right) => left.offset - right.offset);
+      for (let first = 0, last = 0; first < places.length; first = ++last) {
+        const { offset } = places[first];
+        while (places[last + 1]?.offset === endOf(places[last]) && endOf(places[last]) - offset < CHUNK_BYTES)
+          last++;
+        const bytes = Buffer.allocUnsafe(endOf(places[last]) - offset);
+        if ((await file.read(bytes, offset)) < bytes.length)
+          throw blobDamage(files, places[last], 'are missing');
+        for (const place of places.slice(first, last + 1))
+          checkBlobFrame(files, place, bytes.subarray(place.offset - offset, endOf(place) - offset));
+        yield { file: name, offset, bytes };
+      }
+    }
+    for (let offset = 0; offset < this.#manifestBytes.length; offset += CHUNK_BYTES) {
+      yield {
+        file: MANIFEST_NAME,
+        offset,
+        bytes: this.#manifestBytes.subarray(offset, offset + CHUNK_BYTES),
+      };
+    }
+  }
+
+  close(): void {
+    for (const { file } of this.#segments.values()) file.close();
+  }
+}
+
+/** Stores the chunks, which count for nothing until the lease row names their id. Returns their size. */
+export async function uploadChunks(
+  database: Database,
+  checkpoint: OpenCheckpoint,
+  snapshotId: string,
+): Promise<number> {
+  let number = 0;
+  let sizeBytes = 0;
+  for await (const { file, offset, bytes } of checkpoint.chunks()) {
+    await database.query(
+      'INSERT INTO godwit_snapshot_chunks VALUES ($1, $2, $3, $4, $5)',
+      [snapshotId, number++, file, offset, bytes],
+      'chunk',
+    );
+    sizeBytes += bytes.length;
+  }
+  return sizeBytes;
+}
+
+/** Writes the current snapshot into a directory that holds no store. One transaction sees it whole, even if it is replaced. */
+export function downloadSnapshot(database: Database, disk: Disk, directory: string): Promise<void> {
+  return database.transaction('ISOLATION LEVEL REPEATABLE READ READ ONLY', async () => {
+    const { snapshotId } = await readState(database);
+    let open: { name: string; file: DiskFile } | undefined;
+    try {
+      for (let number = 0; ; number++) {
+        const text =
+          'SELECT file, file_offset, bytes FROM godwit_snapshot_chunks WHERE snapshot_id = $1 AND number = $2';
+        const [chunk] = (await database.query(text, [snapshotId, number])).rows;
+        if (open && open.name !== chunk?.file) {
+          await open.file.sync('segment');
+          open.file.close();
+          open = undefined;
+        }
+        if (!chunk) break;
+        if (!FILE_NAME.test(chunk.file))
+          throw new Error('the snapshot in PostgreSQL names a file that no store has');
+        open ??= { name: chunk.file, file: await disk.create(join(directory, chunk.file), 'buffered') };
+        await open.file.write([chunk.bytes], Number(chunk.file_offset));
+      }
+    } finally {
+      open?.file.close();
+    }
+    await disk.syncDirectory(directory, 'segment name');
+  });
+}

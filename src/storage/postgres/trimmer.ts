@@ -1,0 +1,100 @@
+import type { StoreContext } from '../store-files.ts';
+import { Database, type DatabaseOptions } from './database.ts';
+import { readState } from './schema.ts';
+import { OpenCheckpoint, uploadChunks } from './snapshot-transfer.ts';
+
+const SMALLEST_INTERVAL_BYTES = 64 << 20;
+const TIMEOUT_MS = 120_000;
+/** What a row costs beside its batch. */
+const ROW_BYTES = 128;
+
+/**
+ * Keeps the tables bounded. Once the rows since the last snapshot outweigh it, the leader uploads its
+ * checkpoint, and drops the rows before the snapshot before, which leaves a slow standby some room.
+ */
+export class Trimmer {
+  readonly #database: Database;
+  readonly #context: StoreContext;
+  #bytesSinceSnapshot = 0;
+  #snapshotBytes = 0;
+  #uploading: Promise<void> | undefined;
+  #isClosed = false;
+
+  constructor(options: DatabaseOptions, context: StoreContext) {
+    this.#database = new Database(options, TIMEOUT_MS);
+    this.#context = context;
+  }
+
+  get isDue(): boolean {
+    return (
+      !this.#uploading &&
+      !this.#isClosed &&
+      this.#bytesSinceSnapshot >= Math.max(SMALLEST_INTERVAL_BYTES, this.#snapshotBytes)
+    );
+  }
+
+  /** On promotion: counts what earlier leaders left, without holding up the first write. */
+  start(): void {
+    this.#run(async () => {
+      const { snapshotBytes, snapshotPosition } = await readState(this.#database);
+      const text = 'SELECT sum(octet_length(batch) + $2) AS bytes FROM godwit_batches WHERE position > $1';
+      const { rows } = await this.#database.query(text, [snapshotPosition, ROW_BYTES]);
+      this.#snapshotBytes = snapshotBytes;
+      this.#bytesSinceSnapshot = Number(rows[0].bytes);
+    });
+  }
+
+  onAppended(batchBytes: number): void {
+    this.#bytesSinceSnapshot += batchBytes + ROW_BYTES;
+  }
+
+  onCheckpoint(epoch: number): void {
+    if (!this.isDue) return;
+    this.#bytesSinceSnapshot = 0;
+    this.#run(async () => {
+      const checkpoint = new OpenCheckpoint(this.#context.disk, this.#context.directory);
+      await this.#replaceSnapshot(checkpoint, epoch).finally(() => checkpoint.close());
+    });
+  }
+
+  async close(): Promise<void> {
+    this.#isClosed = true;
+    this.#database.close();
+    await this.#uploading;
+  }
+
+  #run(work: () => Promise<void>): void {
+    this.#uploading = work()
+      .catch((error: Error) => {
+        if (!this.#isClosed)
+          this.#context.log.warn({}, `The journal in PostgreSQL was not trimmed: ${error.message}`);
+      })
+      .finally(() => {
+        this.#uploading = undefined;
+      });
+  }
+
+  async #replaceSnapshot(checkpoint: OpenCheckpoint, epoch: number): Promise<void> {
+    const database = this.#database;
+    const { position } = checkpoint.manifest;
+    const id = `${epoch} ${position}`;
+    // Each step names the epoch, so a leader that was replaced meanwhile changes nothing.
+    const dropOthers = (): Promise<unknown> =>
+      database.query(
+        `DELETE FROM godwit_snapshot_chunks chunk USING godwit_lease lease
+          WHERE lease.epoch = $1 AND chunk.snapshot_id IS DISTINCT FROM lease.snapshot_id`,
+        [epoch],
+      );
+    await dropOthers();
+    this.#snapshotBytes = await uploadChunks(database, checkpoint, id);
+    await database.query(
+      `UPDATE godwit_lease SET trimmed_through = snapshot_position, snapshot_id = $2, snapshot_position = $3, snapshot_bytes = $4
+        WHERE epoch = $1 AND snapshot_position < $3`,
+      [epoch, id, position, this.#snapshotBytes],
+    );
+    await database.query(
+      'DELETE FROM godwit_batches WHERE position <= (SELECT trimmed_through FROM godwit_lease)',
+    );
+    await dropOthers();
+  }
+}

@@ -1,0 +1,146 @@
+import { once } from 'node:events';
+import { rmSync } from 'node:fs';
+import { connect as connectSocket, createServer } from 'node:net';
+import { setTimeout as delay } from 'node:timers/promises';
+import pg from 'pg';
+import { expect, onTestFinished, vi } from 'vitest';
+import { connectClient, spawnGodwit, temporaryDirectory } from '../support/servers.ts';
+
+export const PASSWORD = 'not-for-the-log';
+export const eventually = (check) => vi.waitFor(check, { timeout: 45_000, interval: 50 });
+let databaseCount = 0;
+
+async function listenOnLoopback(onSocket = (_socket) => {}) {
+  const server = createServer(onSocket).listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  return { server, port: server.address().port };
+}
+
+async function freePort() {
+  const { server, port } = await listenOnLoopback();
+  await once(server.close(), 'close');
+  return port;
+}
+
+/** One node's way to PostgreSQL. Cut, it swallows bytes as a partition does. */
+async function openPath(socketPath) {
+  const sockets = new Set();
+  const path = { isCut: false, dropsNextAnswerTo: undefined, port: 0 };
+  const { server, port } = await listenOnLoopback((near) => {
+    const far = connectSocket(socketPath);
+    let isDoomed = false;
+    near.setNoDelay(true).on('data', (bytes) => {
+      if (path.dropsNextAnswerTo && bytes.includes(path.dropsNextAnswerTo)) {
+        path.dropsNextAnswerTo = undefined;
+        isDoomed = true;
+      }
+      if (!path.isCut) far.write(bytes);
+    });
+    far.on('data', (bytes) => (isDoomed ? near.destroy() : path.isCut || near.write(bytes)));
+    for (const [socket, other] of [
+      [near, far],
+      [far, near],
+    ]) {
+      sockets.add(socket);
+      socket.on('error', () => {}).on('close', () => sockets.delete(socket) && other.destroy());
+    }
+  });
+  const hangUp = () => {
+    for (const socket of sockets) socket.destroy();
+  };
+  onTestFinished(() => void hangUp(server.close()));
+  return Object.assign(path, {
+    port,
+    /** What was swallowed has left those connections out of step. */
+    heal() {
+      path.isCut = false;
+      hangUp();
+    },
+  });
+}
+
+/** A fresh database, and the nodes that share it. */
+export async function openCluster(postgres) {
+  const database = `journal_${++databaseCount}`;
+  const query = async (text, name = database) => {
+    const client = new pg.Client(postgres.url.replace('/postgres?', `/${name}?`));
+    await client.connect();
+    return (await client.query(text).finally(() => client.end())).rows;
+  };
+  await query(`CREATE DATABASE ${database}`, 'postgres');
+  const nodes = [];
+
+  async function addNode(directory = temporaryDirectory()) {
+    const [path, port, monitoringPort] = [
+      await openPath(postgres.socketPath),
+      await freePort(),
+      await freePort(),
+    ];
+    const journal = `postgres://test:${PASSWORD}@127.0.0.1:${path.port}/${database}`;
+    const words = ['-js', '-sd', directory, '-p', `${port}`, '-m', `${monitoringPort}`, '--journal', journal];
+    const node = {
+      path,
+      journal,
+      directory,
+      url: `nats://127.0.0.1:${port}`,
+      process: spawnGodwit(words),
+      async restart({ signal = 'SIGKILL', wipes = false } = {}) {
+        await node.process.stop(signal);
+        if (wipes) rmSync(directory, { recursive: true });
+        node.process = spawnGodwit(words);
+      },
+      /** `ok`, or why not. */
+      async health() {
+        try {
+          const reply = await (
+            await fetch(`http://127.0.0.1:${monitoringPort}/healthz`, { signal: AbortSignal.timeout(500) })
+          ).json();
+          return reply.error ?? reply.status;
+        } catch {
+          return 'unreachable';
+        }
+      },
+    };
+    nodes.push(node);
+    return node;
+  }
+
+  const waitFor = (health, among) =>
+    eventually(async () => {
+      const healths = await Promise.all(among.map((node) => node.health()));
+      expect(healths).toContain(health);
+      return among[healths.indexOf(health)];
+    });
+
+  return {
+    database,
+    query,
+    nodes,
+    addNode,
+    leader: (among = nodes) => waitFor('ok', among),
+    standby: (among = nodes) => waitFor('this node is a standby', among),
+    connect: () =>
+      connectClient('', {
+        servers: nodes.map(({ url }) => url),
+        reconnect: true,
+        waitOnFirstConnect: true,
+        maxReconnectAttempts: -1,
+        reconnectTimeWait: 50,
+        reconnectJitter: 0,
+        pingInterval: 400,
+        timeout: 1000,
+      }),
+  };
+}
+
+/** Tries until it works, as a client must through a failover. */
+export async function persistently(attempt) {
+  for (;;) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (/closed/i.test(error.name + error.message)) throw error;
+      await delay(25);
+    }
+  }
+}

@@ -1,0 +1,147 @@
+import { jetstream, jetstreamManager } from '@nats-io/jetstream';
+import { afterAll, beforeAll, expect, it } from 'vitest';
+import { eventually, openCluster, PASSWORD } from '../failover/cluster.ts';
+import { startWorkload } from '../failover/workload.ts';
+import { startPostgres } from '../support/postgres.ts';
+import { connectClient, runGodwit, startServerProcess } from '../support/servers.ts';
+
+const FAILOVERS = Number(process.env.FAILOVERS ?? 6);
+
+let postgres: Awaited<ReturnType<typeof startPostgres>>;
+beforeAll(async () => {
+  postgres = await startPostgres();
+});
+afterAll(() => postgres.stop());
+
+/** Each ends with another term of leadership. */
+const FAULTS = [
+  async function killLeader(cluster, leader, standby) {
+    await leader.process.stop('SIGKILL');
+    await cluster.leader([standby]);
+    await leader.restart();
+  },
+  async function freezeLeader(cluster, leader, standby) {
+    leader.process.child.kill('SIGSTOP');
+    await cluster.leader([standby]);
+    leader.process.child.kill('SIGCONT');
+    await cluster.standby([leader]);
+  },
+  async function cutLeaderOff(cluster, leader, standby) {
+    leader.path.isCut = true;
+    await cluster.leader([standby]);
+    expect(await leader.health()).not.toBe('ok');
+    leader.path.heal();
+  },
+  async function restartPostgres(_cluster, leader) {
+    await postgres.restart(() =>
+      eventually(async () => expect(await leader.health()).toMatch(/waiting for the journal/)),
+    );
+  },
+  async function wipeStandby(cluster, leader, standby) {
+    await standby.restart({ wipes: true });
+    await cluster.standby([standby]);
+    await leader.restart();
+  },
+  async function stopLeader(_cluster, leader) {
+    await leader.restart({ signal: 'SIGTERM' });
+  },
+];
+
+async function streamOn(url) {
+  const connection = await connectClient(url);
+  const manager = await jetstreamManager(connection);
+  await manager.streams.add({ name: 'S', subjects: ['s'], max_msgs: 5 });
+  return { client: jetstream(connection), state: async () => (await manager.streams.info('S')).state };
+}
+
+it('loses and doubles nothing, and keeps groups in order, through every kind of failover', {
+  timeout: 60_000 + FAILOVERS * 40_000,
+}, async () => {
+  const cluster = await openCluster(postgres);
+  await Promise.all([cluster.addNode(), cluster.addNode()]);
+  const workload = await startWorkload(cluster);
+  for (let round = 0; round < FAILOVERS; round++) {
+    await workload.progress();
+    await FAULTS[round % FAULTS.length](cluster, await cluster.leader(), await cluster.standby());
+  }
+  await workload.progress();
+  await workload.finishAndCheck();
+  expect(Number((await cluster.query('SELECT epoch FROM godwit_lease'))[0].epoch)).toBeGreaterThan(FAILOVERS);
+  for (const node of cluster.nodes) expect(node.process.stderr.text).not.toContain(PASSWORD);
+});
+
+it('a standby refuses clients, and a commit whose answer is lost is read back', async () => {
+  const cluster = await openCluster(postgres);
+  const leader = await cluster.leader([await cluster.addNode()]);
+  await expect(connectClient((await cluster.standby([await cluster.addNode()])).url)).rejects.toThrow();
+  const { client, state } = await streamOn(leader.url);
+  leader.path.dropsNextAnswerTo = 'in doubt';
+  expect((await client.publish('s', 'in doubt')).seq).toBe(1);
+  expect(leader.path.dropsNextAnswerTo).toBeUndefined();
+  expect((await state()).messages).toBe(1);
+});
+
+it('trims old rows, and brings a lagging and a blank node in by snapshot', { timeout: 180_000 }, async () => {
+  const cluster = await openCluster(postgres);
+  const first = await cluster.leader([await cluster.addNode()]);
+  const lagging = await cluster.standby([await cluster.addNode()]);
+  lagging.process.child.kill('SIGSTOP');
+  const { client } = await streamOn(first.url);
+  const oldestRow = async () =>
+    Number((await cluster.query('SELECT min(position) FROM godwit_batches'))[0].min);
+  let last = 0;
+  while (last < 400 && (last % 20 > 0 || (await oldestRow()) === 1))
+    last = (await client.publish('s', Buffer.alloc(1e6))).seq;
+  expect(await oldestRow()).toBeGreaterThan(50);
+  await first.process.stop();
+  lagging.process.child.kill('SIGCONT');
+  expect(await (await streamOn((await cluster.leader([lagging])).url)).state()).toMatchObject({
+    messages: 5,
+    last_seq: last,
+  });
+  await lagging.restart({ wipes: true });
+  expect(await (await streamOn((await cluster.leader([lagging])).url)).state()).toMatchObject({
+    messages: 5,
+    last_seq: last,
+  });
+});
+
+it('moves a single store onto a journal and back, and refuses it elsewhere', {
+  timeout: 180_000,
+}, async () => {
+  const single = await startServerProcess();
+  await (await streamOn(single.url)).client.publish('s', 'before');
+  await single.kill();
+  const cluster = await openCluster(postgres);
+  const moved = await cluster.leader([await cluster.addNode(single.storeDirectory)]);
+  const joined = await cluster.standby([await cluster.addNode()]);
+  await moved.process.stop();
+  expect(
+    (await (await streamOn((await cluster.leader([joined])).url)).client.publish('s', 'during')).seq,
+  ).toBe(2);
+  const detach = () => runGodwit(['detach', moved.directory, '--journal', moved.journal]);
+  expect((await detach()).stderr).toMatch(/still leading/);
+  await joined.process.stop();
+
+  const stray = await (await openCluster(postgres)).addNode(joined.directory);
+  expect(await stray.process.exited).toBe(1);
+  expect(stray.process.stderr.text).toMatch(/belongs to another journal/);
+  expect((await runGodwit(['-js', '-p', '-1', '-sd', moved.directory])).stderr).toMatch(/follows a journal/);
+
+  expect((await detach()).code).toBe(0);
+  const alone = await startServerProcess({ storeDirectory: moved.directory });
+  expect((await (await streamOn(alone.url)).client.publish('s', 'after')).seq).toBe(3);
+  expect(await (await streamOn((await alone.restart()).url)).state()).toMatchObject({ messages: 3 });
+  await joined.restart();
+  expect(await joined.process.exited).toBe(1);
+  expect(joined.process.stderr.text).toMatch(/retired/);
+});
+
+it('refuses synchronous_commit = off, without showing the password', async () => {
+  const cluster = await openCluster(postgres);
+  await cluster.query(`ALTER DATABASE ${cluster.database} SET synchronous_commit = off`);
+  const { process: node } = await cluster.addNode();
+  expect(await node.exited).toBe(1);
+  expect(node.stderr.text).toMatch(/synchronous_commit = off/);
+  expect(node.stderr.text).not.toContain(PASSWORD);
+});
