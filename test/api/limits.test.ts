@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { admitConfig } from '../../src/api/capacity.ts';
 import { SECOND, SimulatedServer } from '../support/simulated-server.ts';
 import { start } from './small-stream.ts';
 
@@ -16,6 +17,22 @@ describe('limits', () => {
     await server.addStream({ name: 'S', max_bytes: 100 });
     expect((await server.api('STREAM.CREATE.T', { name: 'T', ...config })).error.err_code).toBe(code);
     expect((await server.api('STREAM.UPDATE.S', { name: 'S', max_bytes: 99 })).error).toBeUndefined();
+  });
+
+  it('refuses configs past their budget, until some are deleted', () => {
+    const config = { description: 'x'.repeat(2 ** 20) };
+    const entries = new Map();
+    const engine = { catalog: { entries } };
+    const fill = () => {
+      for (let id = 0; id < 300; id++) {
+        admitConfig(engine, config, undefined);
+        entries.set(id, { stream: { config }, consumers: [] });
+      }
+    };
+    expect(fill).toThrow('insufficient resources');
+    expect(entries.size).toBe(255);
+    entries.delete(0);
+    expect(() => admitConfig(engine, config, undefined)).not.toThrow();
   });
 
   it('reports limits and use, and holds consumers to them', async () => {

@@ -105,6 +105,33 @@ describe('queue operations', () => {
     ]);
   });
 
+  it('releases a large backlog in one request, but pages it for a selector', async () => {
+    const server = await start({ stream: { storage: 'memory' } });
+    for (let count = 0; count < 21_000; count++)
+      server.send('s.a', '', { headers: { 'Godwit-Delay': '1h' } });
+    const release = (request) => server.api('GODWIT.REDRIVE.S.Q', { state: 'delayed', ...request });
+    expect(await release({ selector: '$priority = 4' })).toMatchObject({ count: 10_000, next: 10_000 });
+    const rest = await release({});
+    expect([rest.count, rest.next]).toEqual([11_000, undefined]);
+  });
+
+  it('takes a message only if the reply fits in max_payload, and otherwise leaves it ready', async () => {
+    const server = await start({ options: { engine: { maxPayloadBytes: 2048 } } });
+    let refusedCount = 0;
+    for (let size = 1100; size < 1600; size += 10) {
+      const { seq } = await server.publish('s.a', 'x'.repeat(size));
+      const { data } = await server.request('$JS.API.GODWIT.TAKE.S.Q', { seq });
+      expect(Buffer.byteLength(data)).toBeLessThanOrEqual(2048);
+      if (JSON.parse(data).error) refusedCount++;
+    }
+    expect(refusedCount).toBeGreaterThan(0);
+    expect(refusedCount).toBeLessThan(50);
+    expect(await server.api('GODWIT.STATS.S.Q')).toMatchObject({
+      ready: refusedCount,
+      in_flight: 50 - refusedCount,
+    });
+  });
+
   it('moves dead letters back only for a caller who may publish there', async () => {
     const server = await start({ metadata: { 'godwit.dead_letter': 'dead' } });
     await server.addStream({ name: 'dead' });

@@ -135,6 +135,8 @@ describe('any request', () => {
     expect(JSON.parse((await ask('GODWIT.STATS.S.C')).data).ready).toBe(4);
     expect((await ask('DIRECT.GET.S.s.b')).headers['Nats-Sequence']).toBe('2');
     expect((await ask('CONSUMER.MSG.NEXT.S.C')).seq).toBe(1);
+    await server.addStream({ name: 'KV_b', subjects: ['$KV.b.>'] });
+    expect(JSON.parse((await ask('$KV.b.key', 'x')).data)).toMatchObject({ stream: 'KV_b', seq: 1 });
   });
 
   it('is announced, as is what it did', async () => {
