@@ -23,6 +23,10 @@ test(`nothing confirmed is lost or undone, through the crashes of ${SEED_COUNT} 
     'grouped deliveries',
     'dead letters',
     'exactly-once steps',
+    'atomic batches',
+    'counter increments',
+    'fired schedules',
+    'followers caught up',
   ].filter((event) => !(totals[event] >= 10));
   expect(rare).toEqual([]);
 }, 300_000);

@@ -1,12 +1,25 @@
 import assert from 'node:assert/strict';
 import { between, pick } from '../support/seeded-random.ts';
+import { BatchWorkload } from './workloads/batches.ts';
+import { CounterWorkload } from './workloads/counters.ts';
+import { DeadlineWorkload } from './workloads/deadlines.ts';
+import { FollowerWorkload } from './workloads/followers.ts';
 import { JobWorkload } from './workloads/jobs.ts';
 import { LatestValueWorkload } from './workloads/latest-values.ts';
 import { LifecycleWorkload } from './workloads/lifecycle.ts';
 import { LogWorkload } from './workloads/log.ts';
 import { type SimulationOptions, type Workload, World } from './world.ts';
 
-const WORKLOADS = [LogWorkload, JobWorkload, LatestValueWorkload, LifecycleWorkload];
+const WORKLOADS = [
+  LogWorkload,
+  JobWorkload,
+  LatestValueWorkload,
+  LifecycleWorkload,
+  BatchWorkload,
+  CounterWorkload,
+  DeadlineWorkload,
+  FollowerWorkload,
+];
 /** Most seeds crash often, which tries more moments; a few build up a larger state first. */
 const ACTIONS_IN_A_LIFE = [6, 6, 6, 12, 12, 12, 12, 25, 25, 70];
 
@@ -24,8 +37,10 @@ class Simulation {
   constructor(world: World) {
     this.#world = world;
     this.#mostActions = pick(world.random, ACTIONS_IN_A_LIFE);
-    const chosen = WORKLOADS.filter(() => world.chance(0.35));
-    this.#workloads = (chosen.length > 0 ? chosen : [JobWorkload]).map((Kind) => new Kind(world));
+    const chosen = WORKLOADS.filter(() => world.chance(0.18));
+    this.#workloads = (
+      chosen.length > 0 ? chosen : [pick(world.random, [JobWorkload, JobWorkload, LogWorkload])]
+    ).map((Kind) => new Kind(world));
   }
 
   async run(crashCount: number): Promise<void> {
