@@ -1,5 +1,6 @@
 import { createUser } from '@nats-io/nkeys';
 import { describe, expect, test } from 'vitest';
+import { createAuthority } from '../support/certificates.ts';
 import { runGodwit, startTestServer, writeConfig } from '../support/servers.ts';
 import { commandLineFor, startCommand } from './command-line.ts';
 
@@ -86,6 +87,21 @@ describe('connecting', () => {
     const refused = await commandLineFor(`nats://u:hunter2@127.0.0.1:${users.server.port}`).run('pub a b');
     expect(refused).toMatchObject({ code: 3, errors: expect.stringMatching(/Authorization Violation/) });
     expect(refused.errors).not.toMatch('hunter2');
+  });
+
+  test('over TLS, with a client certificate, and never to a server that it does not trust', async () => {
+    const authority = createAuthority();
+    const { certFile, keyFile } = authority.issue('operator');
+    const tls = authority.tlsBlock('verify: true');
+    const { server } = await start({ configText: `${tls} websocket { port: -1\n ${tls} }` });
+    for (const url of [`tls://localhost:${server.port}`, server.websocketUrl]) {
+      const publish = (flags: string) =>
+        commandLineFor(url).run(`pub a b --tlscert ${certFile} --tlskey ${keyFile}${flags}`);
+      expect(await publish(` --tlsca ${authority.caFile}`)).toMatchObject({ code: 0, errors: '' });
+      expect(await publish('')).toMatchObject({ code: 3, errors: expect.stringContaining('certificate') });
+    }
+    const plain = await start();
+    expect((await commandLineFor(`tls://127.0.0.1:${plain.server.port}`).run('pub a b')).code).toBe(3);
   });
 
   test('a publish or a subscription that permissions refuse is a failure', async () => {

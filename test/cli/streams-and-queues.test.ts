@@ -87,6 +87,8 @@ test('queue add, ls, info and rm', async () => {
     code: 1,
     errors: expect.stringContaining('godwit.rate'),
   });
+  expect((await godwit.run('queue add NEW --rate fast')).code).toBe(1);
+  expect(await godwit.json('stream ls')).toHaveLength(1);
   await godwit.json('queue rm S heavy --force');
   expect((await godwit.json('queue info S')).queue).toBe('all');
 });

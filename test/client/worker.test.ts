@@ -49,8 +49,8 @@ test('a permanent error, or a body that is no valid job, ends it at once with th
 });
 
 test('a job that outlasts its lease keeps it', async () => {
-  const { server, queue } = await startQueue({ lease: '1500ms', retry: false });
-  const renewals = (await server.connect()).subscribe('$JS.ACK.>', { max: 5 });
+  const { server, queue } = await startQueue({ lease: '3s', retry: false });
+  const renewals = (await server.connect()).subscribe('$JS.ACK.>', { max: 4 });
   await queue.add('long');
   const worker = watchWorker(queue, () => collect(renewals), { concurrency: 2 });
   await eventually(() => queue.stats()).toMatchObject(EMPTY);

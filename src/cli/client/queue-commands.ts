@@ -128,6 +128,7 @@ async function add(session: Session, [stream, name = stream]: string[], options:
     const subjects = [options.subject ?? `jobs.${stream}`];
     await streams.add({ name: stream, subjects, retention: 'workqueue', discard: 'new', max_bytes: 2 ** 30 });
   }
+  const existed = await consumers.info(stream, name).catch(undefinedIfMissing);
   const config = {
     durable_name: name,
     ack_policy: 'explicit' as const,
@@ -138,7 +139,19 @@ async function add(session: Session, [stream, name = stream]: string[], options:
     max_waiting: 10_000,
     metadata: metadata.length > 0 ? Object.fromEntries(metadata) : undefined,
   };
-  await show(session, await consumers.add(stream, config));
+  try {
+    const info = await consumers.add(stream, config);
+    // Only the reply tells what the server of another domain is.
+    if (metadata.length > 0 && !info.config.metadata?.['_godwit.version']) {
+      if (!existed) await consumers.delete(stream, name);
+      throw new Error('the server of that domain is no Godwit, and would ignore the settings of this queue');
+    }
+    await show(session, info);
+  } catch (error) {
+    const { state } = await streams.info(stream);
+    if (isNew && state.last_seq === 0 && state.consumer_count === 0) await streams.delete(stream);
+    throw error;
+  }
 }
 
 async function list(session: Session, [stream]: string[]): Promise<void> {
