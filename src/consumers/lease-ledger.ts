@@ -52,10 +52,13 @@ export class LeaseLedger {
           lease.holdsSlot = true;
           this.leases.place(lease, LeaseState.inFlight, second);
           break;
-        case RecordKind.retry:
+        case RecordKind.retry: {
           if (third === 1) lease.holdsSlot = false;
-          this.leases.place(lease, second > nowMs ? LeaseState.waiting : LeaseState.ready, second);
+          // After downtime a timeout's wait may be over already, yet must not pass waits that ended sooner.
+          const waits = second > Math.min(nowMs, lease.dueMs);
+          this.leases.place(lease, waits ? LeaseState.waiting : LeaseState.ready, second);
           break;
+        }
         case RecordKind.endWait:
           this.leases.place(lease, LeaseState.ready, Math.min(lease.dueMs, nowMs));
           break;

@@ -47,6 +47,32 @@ describe.each(['crash', 'restart'])('after a %s', (stop) => {
     expect(await rig.drain()).toEqual([1, 3, 2]);
   });
 
+  test('what fell due while the server was down happens in order', async () => {
+    const rig = await startWithEveryState();
+    rig.server.clock.stepWall(3_600_000);
+    await rig[stop]();
+    expect(await rig.drain()).toEqual([2, 3, 5, 4, 6]);
+  });
+
+  test('a new queue that was still indexing its backlog delivers in the order of an old one', async () => {
+    const rig = await startQueue({ max_ack_pending: -1 });
+    const headersOf = (index) => ({
+      ...priority(index % 10),
+      'Godwit-Group': index % 3 ? `g${index % 2500}` : undefined,
+      'Godwit-Delay': index % 7 ? undefined : `${1 + (index % 5)}s`,
+    });
+    await rig.publishAll(...Array.from({ length: 7000 }, (_, index) => headersOf(index)));
+    await rig.advance(3500);
+    const config = { durable_name: 'NEW', ack_policy: 'explicit', max_ack_pending: -1 };
+    rig.client.send('$JS.API.CONSUMER.CREATE.S.NEW', { stream_name: 'S', config }, { reply: 'created' });
+    await rig.takeTurns(1);
+    expect(rig.stateOf('NEW').source.isIndexing).toBe(true);
+    await rig[stop]();
+    await rig.addQueue('NEW', config);
+    expect(await rig.counts('NEW')).toEqual(await rig.counts());
+    expect((await rig.pull(7000, 'NEW')).map(({ seq }) => seq)).toEqual(await rig.pullSeqs(7000));
+  });
+
   test('browse marks and rate state are gone', async () => {
     const rig = await startQueue(godwit({ rate: '1/m' }));
     await rig.publishAll({}, {});
@@ -75,7 +101,7 @@ test('stream limits apply to messages in every state, and what they evict unsett
   const rig = await startWithEveryState({ max_msgs: 6 });
   await rig.publishAll(...Array(6).fill({}));
   expect(await rig.counts()).toEqual({ ready: 6, in_flight: 1 });
-  expect(rig.server.engine.account('$G').streams.get('S').consumers.get('Q').state.evictions).toBe(6);
+  expect(rig.stateOf('Q').evictions).toBe(6);
 });
 
 describe('consumer info', () => {

@@ -18,8 +18,8 @@ export function godwit(keys) {
 
 export function parseAckSubject(ack) {
   const [queue, ...numbers] = ack.split('.').slice(-6);
-  const [deliveries, seq, consumerSeq] = numbers.map(Number);
-  return { ack, queue, deliveries, seq, consumerSeq };
+  const [deliveries, seq, consumerSeq, , pending] = numbers.map(Number);
+  return { ack, queue, deliveries, seq, consumerSeq, pending };
 }
 
 /** An undefined value is left out, and a list repeats the header. */
@@ -65,6 +65,11 @@ export class Rig {
   info = (queue = 'Q') => this.client.consumerInfo('S', queue);
   stored = (stream = 'S') => this.client.streamState(stream);
   logged = () => JSON.stringify(this.server.logs);
+
+  /** Looks inside the engine, for what no request tells. */
+  stateOf(queue) {
+    return this.server.engine.account('$G').streams.get('S').consumers.get(queue).state;
+  }
 
   /** Stream NAME captures `name.>`. */
   addStream(name, config = {}) {
