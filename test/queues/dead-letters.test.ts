@@ -74,6 +74,14 @@ test.each([
   expect(await rig.drain()).toEqual(order);
 });
 
+test('turning halt_group off frees the halted groups, and their dead stay dead', async () => {
+  const rig = await startQueue(godwit({ dead_letter: 'keep', on_dead: 'halt_group' }));
+  await kill(rig, group('g'), '+TERM');
+  await rig.publish(group('g'));
+  await rig.addQueue('Q', godwit({ dead_letter: 'keep' }));
+  expect(await rig.counts()).toEqual({ dead: 1, ready: 1 });
+});
+
 describe('a move', () => {
   test('keeps body and headers, less the delay and Nats- headers, and adds the cause', async () => {
     const rig = await startWith('dead.a');

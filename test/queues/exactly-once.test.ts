@@ -66,6 +66,17 @@ test('a late step settles a message that has died meanwhile, as a late ack does'
   expect(await stored()).toBe('0 in, 1 out');
 });
 
+test('a step inside an atomic batch takes effect with the commit, or refuses the whole batch', async () => {
+  const { rig, step, stored } = await startWithDelivery({ allow_atomic: true });
+  const commitBatch = async (id) => {
+    await rig.client.request('out.a', '', { 'Nats-Batch-Id': id, 'Nats-Batch-Sequence': 1 });
+    return step({ 'Nats-Batch-Id': id, 'Nats-Batch-Sequence': 2, 'Nats-Batch-Commit': 1 });
+  };
+  expect((await commitBatch('first')).count).toBe(2);
+  expect((await commitBatch('again')).error.description).toContain('Godwit-Ack');
+  expect(await stored()).toBe('0 in, 2 out');
+});
+
 test('a repeated step is answered as a duplicate', async () => {
   const { rig, step } = await startWithDelivery();
   await step({ 'Nats-Msg-Id': 'a' });

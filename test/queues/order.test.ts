@@ -152,6 +152,16 @@ describe('groups', () => {
     },
   );
 
+  test('an ack for an earlier delivery gets its 503 also once the message is settled', async () => {
+    const rig = await startQueue();
+    await rig.publish(group('g'));
+    const first = await rig.next();
+    await rig.answer(first, '-NAK');
+    await rig.drain();
+    await rig.restart();
+    expect(await rig.answer(first)).toBe(503);
+  });
+
   test('an ack for an earlier delivery of an ungrouped message settles it, as on NATS', async () => {
     const rig = await startQueue();
     await rig.publish();

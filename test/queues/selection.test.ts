@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { godwit, priority, startQueue } from './rig.ts';
+import { godwit, group, priority, startQueue } from './rig.ts';
 
 const workQueue = { retention: 'workqueue' };
 
@@ -28,6 +28,30 @@ test('an interest stream keeps a message only for the queues that select it', as
   await rig.publishAll({ n: 1 }, { n: 2 }, { n: 3 });
   await rig.drain();
   expect(await rig.stored()).toMatchObject({ messages: 1, first_seq: 2 });
+});
+
+test('a change of filter keeps the waiting messages that still match, and frees groups', async () => {
+  const rig = await startQueue({ filter_subjects: ['s.a', 's.b'] });
+  await rig.publish(group('g'), { subject: 's.b' });
+  await rig.publishAll(group('g'), priority(0), priority(9));
+  await rig.answer(await rig.next());
+  await rig.publish(priority(5), { subject: 's.c' });
+  await rig.addQueue('Q', { filter_subjects: ['s.a', 's.c'] });
+  await rig.crash();
+  expect(await rig.drain()).toEqual([5, 2, 3]);
+});
+
+test.each([
+  [{ deliver_policy: 'by_start_sequence', opt_start_seq: 2 }, [3, 2]],
+  [{ deliver_policy: 'last_per_subject', filter_subject: 's.>' }, [3]],
+  [{ deliver_policy: 'new' }, []],
+])('a queue with %o is not blocked by what it leaves out', async (config, seqs) => {
+  const rig = await startQueue();
+  await rig.publishAll(group('g'), group('g'), priority(9));
+  await rig.addQueue('LATE', config);
+  expect(await rig.drain('LATE')).toEqual(seqs);
+  await rig.publish(group('g'));
+  expect(await rig.drain('LATE')).toEqual([4]);
 });
 
 describe('on a work-queue stream', () => {

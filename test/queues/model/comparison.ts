@@ -84,8 +84,8 @@ export class Comparison {
     const entry = queue.entryOf(delivery.seq);
     queue.lease(entry);
     assert.deepEqual(
-      [delivery.deliveries, delivery.consumerSeq, delivery.body],
-      [entry.deliveries, entry.consumerSeq, `body ${delivery.seq}`],
+      [delivery.deliveries, delivery.consumerSeq, delivery.pending, delivery.body],
+      [entry.deliveries, entry.consumerSeq, queue.pendingCount, `body ${delivery.seq}`],
     );
     this.history.push({ queue, entry, delivery });
   }
@@ -161,7 +161,7 @@ export class Comparison {
     assert.deepEqual(
       { num_pending, num_ack_pending, deliveries: delivered.consumer_seq },
       {
-        num_pending: counts.ready + counts.blocked,
+        num_pending: queue.pendingCount,
         num_ack_pending: queue.slotsHeld,
         deliveries: queue.deliveryCount,
       },

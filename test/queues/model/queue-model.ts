@@ -38,6 +38,10 @@ export class QueueModel {
     return found.sort((one, other) => one.message.seq - other.message.seq);
   }
 
+  get pendingCount() {
+    return this.entries.filter((entry) => entry.phase === 'waiting').length;
+  }
+
   get slotsHeld() {
     return this.entries.filter((entry) => entry.holdsSlot).length;
   }

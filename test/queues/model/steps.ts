@@ -128,7 +128,7 @@ const steps = {
     const request = { filter: filter === 's.>' ? undefined : filter, keep: keep || undefined };
     assert.equal((await rig.api('STREAM.PURGE.S', request)).purged, purged.length);
     for (const message of purged) model.remove(message);
-    if (request.filter || (keep > 0 && purged.length === 0)) return;
+    if (request.filter || keep > matching.length) return;
     // As on NATS, a purge of all subjects moves every consumer's position past what it removed.
     const through = (model.messages[0]?.seq ?? model.lastSeq + 1) - 1;
     for (const queue of model.queues) queue.highestDelivered = Math.max(queue.highestDelivered, through);
