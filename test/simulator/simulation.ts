@@ -23,6 +23,8 @@ const WORKLOADS = [
 /** Most seeds crash often, which tries more moments; a few build up a larger state first. */
 const ACTIONS_IN_A_LIFE = [6, 6, 6, 12, 12, 12, 12, 25, 25, 70];
 
+const AIMED_SYNCS = ['journal name', 'segment', 'manifest name', 'manifest name'] as const;
+
 export const CRASHES_PER_SEED = 10;
 
 /** Runs random workloads on the real engine while processes die, and checks them after each recovery. */
@@ -146,12 +148,15 @@ class Simulation {
 
   #planFault(afterOperations: number): void {
     const world = this.#world;
-    world.disk.afterOperations(afterOperations, () => {
+    const strike = () => {
       if (world.chance(0.85)) return this.#die();
       world.disk.failsNext = pick(world.random, ['write', 'sync'] as const);
       world.trace?.(`the next ${world.disk.failsNext} fails`);
       world.count(`failed ${world.disk.failsNext}s`);
-    });
+    };
+    // The moments just before a sync are few, and are where a wrong order would show.
+    if (world.chance(0.3)) world.disk.beforeSync(pick(world.random, AIMED_SYNCS), strike);
+    else world.disk.afterOperations(afterOperations, strike);
   }
 
   #die(): void {

@@ -51,14 +51,13 @@ export class SimulatedDisk {
   #names = new Map(this.#durableNames);
   #unsyncedChanges: NameChange[] = [];
   #generation = 0;
-  #planned: { operationsLeft: number; act: () => void } | undefined;
+  #planned: { operationsLeft: number; kind?: SyncKind; act: () => void } | undefined;
   capacityBytes: number;
   /** Space that other programs take. */
   foreignBytes = 0;
   /** Makes the next write or sync fail with EIO. */
   failsNext: 'write' | 'sync' | undefined;
   openFileCount = 0;
-  operationCount = 0;
 
   constructor(options: SimulatedDiskOptions) {
     this.#options = options;
@@ -112,9 +111,14 @@ export class SimulatedDisk {
     this.#planned = { operationsLeft: count, act };
   }
 
+  /** As `afterOperations`, but aimed just before the next sync of one kind. */
+  beforeSync(kind: SyncKind, act: () => void): void {
+    this.#planned = { operationsLeft: Number.POSITIVE_INFINITY, kind, act };
+  }
+
   mount(): Disk {
     const generation = this.#generation;
-    const later = <Result>(operate: () => Result) => this.#later(generation, operate);
+    const later = <Result>(operate: () => Result, kind?: SyncKind) => this.#later(generation, operate, kind);
     return {
       open: (path, mode) => this.#handle(generation, path, this.#fileAt(path), mode),
       create: (path, mode) =>
@@ -134,7 +138,7 @@ export class SimulatedDisk {
             .map((path) => basename(path)),
         ),
       makeDirectory: (directory) => later(() => this.#makeDirectory(directory)),
-      syncDirectory: (directory, purpose) => later(() => this.#syncDirectory(directory, purpose)),
+      syncDirectory: (directory, purpose) => later(() => this.#syncDirectory(directory, purpose), purpose),
       space: () => later(() => ({ freeBytes: this.freeBytes, totalBytes: this.capacityBytes })),
       lock: (directory) =>
         later(() => {
@@ -146,17 +150,17 @@ export class SimulatedDisk {
     };
   }
 
-  #later<Result>(generation: number, operate: () => Result): Promise<Result> {
+  #later<Result>(generation: number, operate: () => Result, kind?: SyncKind): Promise<Result> {
     return new Promise((resolve, reject) => {
       const { clock, mostLatencyMs } = this.#options;
       clock.after(mostLatencyMs ? this.#random() ** 4 * mostLatencyMs : 0, () => {
         const planned = this.#planned;
-        if (generation === this.#generation && planned && planned.operationsLeft-- === 0) {
+        const isAlive = generation === this.#generation;
+        if (isAlive && planned && (planned.operationsLeft-- === 0 || (kind && planned.kind === kind))) {
           this.#planned = undefined;
           planned.act();
         }
         if (generation !== this.#generation) return;
-        this.operationCount++;
         try {
           resolve(operate());
         } catch (error) {
@@ -225,7 +229,8 @@ export class SimulatedDisk {
       if (!isOpen) throw systemError('EBADF', path);
       return operate();
     };
-    const later = <Result>(operate: () => Result) => this.#later(generation, () => checked(operate));
+    const later = <Result>(operate: () => Result, kind?: SyncKind) =>
+      this.#later(generation, () => checked(operate), kind);
     const read = (target: Buffer, offset: number) =>
       offset < file.sizeBytes ? file.bytes.copy(target, 0, offset) : 0;
     this.openFileCount++;
@@ -235,13 +240,14 @@ export class SimulatedDisk {
         // Joined only now, so that a buffer that is changed too early shows.
         await later(() => this.#write(path, file, Buffer.concat(buffers), offset));
         const end = buffers.reduce((sum, buffer) => sum + buffer.length, offset);
-        if (mode === 'durable') await later(() => this.#syncFile(path, file, 'journal batch', offset, end));
+        if (mode === 'durable')
+          await later(() => this.#syncFile(path, file, 'journal batch', offset, end), 'journal batch');
       },
       read: (target, offset) => later(() => read(target, offset)),
       readNow: (target, offset) => checked(() => read(target, offset)),
       sizeBytes: () => file.sizeBytes,
       truncate: (sizeBytes) => later(() => file.truncate(sizeBytes)),
-      sync: (purpose) => later(() => this.#syncFile(path, file, purpose)),
+      sync: (purpose) => later(() => this.#syncFile(path, file, purpose), purpose),
       close: () =>
         checked(() => {
           isOpen = false;
