@@ -82,9 +82,14 @@ export class ConsumerState implements RecordTarget, StreamReader {
     stream.readers.add(this);
   }
 
-  /** An ephemeral consumer that takes no acks has nothing worth a sync: its client recreates it. */
+  /**
+   * An ephemeral consumer that takes no acks and asks for memory has nothing worth a sync: its client
+   * recreates it. Other clients, such as a bucket's watch in nats.js, count on it outlasting a restart.
+   */
   static isJournalled(stream: Stream, config: ConsumerConfig): boolean {
-    return stream.isJournalled && (config.durable_name !== undefined || config.ack_policy !== 'none');
+    const isDisposable =
+      !config.durable_name && config.ack_policy === 'none' && (config.mem_storage || config.direct);
+    return stream.isJournalled && !isDisposable;
   }
 
   apply(record: JournalRecord): void {

@@ -79,6 +79,16 @@ describe('unpinning', () => {
 });
 
 describe('a consumer without acks', () => {
+  it('goes on after a crash though it is ephemeral, unless it asked for memory', async () => {
+    const server = await start();
+    await server.addConsumer('S', { name: 'kept', ack_policy: 'none' });
+    await server.addConsumer('S', { name: 'lost', ack_policy: 'none', mem_storage: true });
+    await server.pull('S', 'kept', 2);
+    await server.crash();
+    expect((await server.api('CONSUMER.NAMES.S')).consumers).toEqual(['C', 'kept']);
+    expect(await server.pull('S', 'kept')).toMatchObject([{ seq: 3, consumer_seq: 3 }]);
+  });
+
   it('has no responder for an ack', async () => {
     const server = await start();
     await server.addConsumer('S', { durable_name: 'N', ack_policy: 'none' });
