@@ -9,7 +9,7 @@ import { LoginDraft } from './read-login.ts';
 import type { JetStreamSettings, ServerSettings } from './server-settings.ts';
 import type { Setting } from './setting.ts';
 
-type Plain = Omit<ServerSettings, 'client' | 'websocket' | 'monitoring' | 'jetstream' | 'access'>;
+type Plain = Omit<ServerSettings, 'client' | 'websocket' | 'monitoring' | 'jetstream' | 'access' | 'leaf'>;
 
 /** As on nats-server, three quarters of what the machine or the container has. */
 function defaultMemoryLimitBytes(): number {
@@ -59,6 +59,9 @@ export class Draft {
     limits: { serverMaxMemoryBytes: defaultMemoryLimitBytes() },
     accounts: new Map<string, ApiLimits>(),
   };
+
+  /** Read last, since it refers to accounts and users. */
+  leafNodes: Setting | undefined;
 
   readonly login = new LoginDraft();
   readonly websocketLogin = new LoginDraft();

@@ -75,7 +75,9 @@ function readAccountLimits(setting: Setting, account: AccountSettings): void {
     'max_connections max_conn': (limit) => (account.maxConnections = readLimit(limit)),
     'max_subscriptions max_subs': (limit) => (account.maxSubscriptions = readLimit(limit)),
     'max_payload max_pay': (limit) => (account.maxPayloadBytes = readLimit(limit)),
-    'max_leafnodes max_leafs': refuse('Godwit accepts no leaf nodes'),
+    'max_leafnodes max_leafs': refuse(
+      'give each leaf node a user of its own; max_connections bounds their number',
+    ),
   });
 }
 

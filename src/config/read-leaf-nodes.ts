@@ -1,11 +1,94 @@
+import type { AccessSettings, LoginSettings, UserSettings } from '../auth/access-settings.ts';
+import { Logins } from '../auth/logins.ts';
+import type { LeafListenSettings, LeafSettings } from '../links/leaf/leaf-settings.ts';
+import { type Endpoint, isLoopback } from '../transports/listener.ts';
 import type { Draft } from './draft.ts';
-import type { Setting } from './setting.ts';
+import { endpointReaders, readAdvertise } from './read-endpoint.ts';
+import { LINK_READERS, readAccountName, readRemotes } from './read-leaf-remotes.ts';
+import { readTls } from './read-tls.ts';
+import { type Readers, refuse, type Setting } from './setting.ts';
 
-/** A warning and no error, since launchers write this block whether or not they use it. */
-export function readLeafNodes(setting: Setting, draft: Draft): void {
-  if (setting.entries().length === 0) return;
-  draft.warn(
-    setting,
-    `"${setting.key}" has no effect: Godwit neither accepts nor opens leaf node connections`,
-  );
+const LOGIN_TIMEOUT_MS = 2000;
+const SHORTEST_DELAY_MS = 1;
+
+function userReaders(user: UserSettings, draft: Draft): Readers {
+  const filled = (setting: Setting): string => setting.text() || setting.fail('must not be empty');
+  return {
+    'user username': (name) => (user.name = filled(name)),
+    'password pass': (password) => (user.password = filled(password)),
+    nkey: (nkey) => (user.nkey = filled(nkey)),
+    account: (account) => (user.account = readAccountName(account, draft)),
+    proxy_required: refuse('leaf nodes connect directly; use tls with verify to know who connects'),
+  };
+}
+
+function readAuthorization(setting: Setting, draft: Draft): LoginSettings {
+  const login: LoginSettings = {};
+  const single: UserSettings = {};
+  const readUser = (item: Setting): UserSettings => {
+    const user: UserSettings = {};
+    item.read(userReaders(user, draft));
+    return user;
+  };
+  setting.read({
+    ...userReaders(single, draft),
+    users: (list) => (login.users = list.list().map(readUser)),
+    timeout: (timeout) => (login.timeoutMs = timeout.timeoutMs() || undefined),
+  });
+  if (Object.keys(single).length > 0) {
+    if (login.users) setting.fail('takes either one user or a "users" list');
+    login.users = [single];
+  }
+  try {
+    new Logins(login, 'LEAFNODE');
+  } catch (error) {
+    setting.fail(`cannot be used: ${(error as Error).message}`);
+  }
+  return login;
+}
+
+export function readLeafNodes(draft: Draft, access: AccessSettings): LeafSettings {
+  const settings: LeafSettings = { remotes: [], reconnectMs: 1000, dialTimeoutMs: 5000 };
+  const setting = draft.leafNodes;
+  if (!setting) return settings;
+  const listen: Partial<Endpoint> & Pick<LeafListenSettings, 'tls' | 'advertise'> = {};
+  let own: LoginSettings = {};
+  let isAdvertised = true;
+  const delayMs = (delay: Setting): number =>
+    Math.min(delay.durationMs(SHORTEST_DELAY_MS), delay.timeoutMs());
+  setting.read({
+    ...endpointReaders(listen),
+    ...LINK_READERS,
+    authorization: (block) => (own = readAuthorization(block, draft)),
+    tls: (block) => (listen.tls = readTls(block)),
+    'advertise leafnode_advertise': (address) => (listen.advertise = readAdvertise(address)),
+    no_advertise: (flag) => (isAdvertised = !flag.boolean()),
+    remotes: (list) => (settings.remotes = readRemotes(list, draft)),
+    'reconnect reconnect_delay reconnect_interval': (delay) => (settings.reconnectMs = delayMs(delay)),
+    dial_timeout: (timeout) => (settings.dialTimeoutMs = delayMs(timeout)),
+    write_deadline: (deadline) => (settings.writeDeadlineMs = delayMs(deadline)),
+    write_timeout: (policy) => policy.oneOf(['close']),
+    'min_version minimum_version': refuse('a leaf of any version is accepted; remove it'),
+  });
+  const { host = draft.client.host, port, tls } = listen;
+  if (port === undefined) {
+    if (Object.keys({ ...listen, ...own }).length > 0) {
+      draft.warn(setting, 'no leaf nodes are accepted, since the block has no port');
+    }
+    return settings;
+  }
+  const { token, users, noAuthUser } = own.users?.length ? own : access;
+  if (tls?.mapsUsers && !users) setting.fail('has verify_and_map, but there are no users to map to');
+  const isOpen =
+    (!token && !users) || noAuthUser !== undefined || users?.some((user) => !user.password && !user.nkey);
+  if (isOpen && !tls?.verifiesClients && !isLoopback(host)) {
+    draft.warn(setting, `anyone who can reach ${host} may link to this server without a secret`);
+  }
+  // The login timer starts before the TLS handshake does.
+  const timeoutMs = own.timeoutMs ?? LOGIN_TIMEOUT_MS + (tls?.timeoutMs ?? 0);
+  const advertise = isAdvertised ? listen.advertise : undefined;
+  return {
+    ...settings,
+    listen: { host, port, tls, advertise, login: { token, users, noAuthUser, timeoutMs } },
+  };
 }

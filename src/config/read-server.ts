@@ -4,7 +4,6 @@ import type { Draft } from './draft.ts';
 import { readAccounts, readLimit } from './read-accounts.ts';
 import { endpointReaders, readAdvertise, readListen } from './read-endpoint.ts';
 import { readJetStream, readStoreDirectory } from './read-jetstream.ts';
-import { readLeafNodes } from './read-leaf-nodes.ts';
 import { readMappings } from './read-mappings.ts';
 import { readWebSocket } from './read-websocket.ts';
 import type { LogSettings } from './server-settings.ts';
@@ -125,7 +124,7 @@ export function readServer(setting: Setting, draft: Draft): void {
     'websocket ws': (block) => readWebSocket(block, draft),
     jetstream: (block) => readJetStream(block, draft),
     'store_dir storedir': (directory) => readStoreDirectory(directory, draft),
-    'leafnodes leaf': (block) => readLeafNodes(block, draft),
+    'leafnodes leaf': (block) => (draft.leafNodes = block),
     'pid_file pidfile': (file) => (plain.pidFile = file.text()),
     ports_file_dir: (directory) => (plain.portsFileDirectory = directory.text()),
     lame_duck_duration: lameDuck('lameDuckDurationMs'),

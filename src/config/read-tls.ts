@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import type { SecureContextOptions } from 'node:tls';
+import type { RemoteTlsSettings } from '../links/leaf/leaf-settings.ts';
 import type { TlsSettings } from '../transports/tls-settings.ts';
 import { type Readers, refuse, type Setting } from './setting.ts';
 
@@ -89,6 +90,34 @@ function checkContext(setting: Setting, context: SecureContextOptions): void {
   }
 }
 
+function tuningReaders(tuning: SecureContextOptions): Readers {
+  return {
+    min_version: (version) => (tuning.minVersion = `TLSv${version.oneOf(['1.2', '1.3'])}`),
+    cipher_suites: (list) => (tuning.ciphers = translate(list, CIPHER_SUITES)),
+    curve_preferences: (list) => (tuning.ecdhCurve = translate(list, CURVES)),
+  };
+}
+
+/** For a connection that this server dials, where a certificate of its own is optional. */
+export function readRemoteTls(setting: Setting): RemoteTlsSettings {
+  const context: SecureContextOptions = {};
+  const tls: RemoteTlsSettings = { context, timeoutMs: 2000, startsFirst: false };
+  setting.read({
+    ...tuningReaders(context),
+    cert_file: (file) => (context.cert = readPem(file)),
+    key_file: (file) => (context.key = readPem(file)),
+    ca_file: (file) => (context.ca = readPem(file)),
+    timeout: (timeout) => (tls.timeoutMs = timeout.timeoutMs() || tls.timeoutMs),
+    'handshake_first first immediate': (flag) => (tls.startsFirst = flag.boolean()),
+    verify: (flag) =>
+      flag.boolean() || flag.fail("cannot be off: the other server's certificate is always verified"),
+    'insecure pinned_certs': refuse("name the authority of the other server's certificate in ca_file"),
+  });
+  if (!context.cert !== !context.key) setting.fail('needs both cert_file and key_file, or neither');
+  checkContext(setting, context);
+  return tls;
+}
+
 export function readTls(setting: Setting): TlsSettings {
   const tuning: SecureContextOptions = {};
   const tls: TlsSettings = {
@@ -114,10 +143,8 @@ export function readTls(setting: Setting): TlsSettings {
     pinned_certs: (list) => (tls.pinnedKeys = list.list().map(readPin)),
     timeout: (timeout) => (tls.timeoutMs = timeout.timeoutMs() || tls.timeoutMs),
     'handshake_first first immediate': (first) => (tls.handshakeFirstWaitMs = readHandshakeFirst(first)),
-    min_version: (version) => (tuning.minVersion = `TLSv${version.oneOf(['1.2', '1.3'])}`),
-    cipher_suites: (list) => (tuning.ciphers = translate(list, CIPHER_SUITES)),
-    curve_preferences: (list) => (tuning.ecdhCurve = translate(list, CURVES)),
-    'insecure verify_cert_and_check_known_urls': refuse('it is for links between servers; remove it'),
+    ...tuningReaders(tuning),
+    'insecure verify_cert_and_check_known_urls': refuse('it is for the routes of a cluster; remove it'),
     allow_insecure_cipher_suites: refuse('use the default cipher suites'),
     connection_rate_limit: refuse('limit the rate in a firewall, and the count with max_connections'),
     'cert_store cert_match cert_match_by cert_match_skip_invalid ca_certs_match': refuse(

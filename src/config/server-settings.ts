@@ -1,6 +1,7 @@
 import type { ApiLimits } from '../api/limits.ts';
 import type { AccessSettings } from '../auth/access-settings.ts';
 import type { ConnectionLimits } from '../connections/limits.ts';
+import type { LeafSettings } from '../links/leaf/leaf-settings.ts';
 import type { MonitoringSettings } from '../monitoring/monitoring-server.ts';
 import type { Endpoint } from '../transports/listener.ts';
 import type { TcpSettings } from '../transports/tcp-listener.ts';
@@ -42,6 +43,7 @@ export interface ServerSettings {
   websocket?: WebSocketSettings;
   monitoring?: MonitoringSettings;
   jetstream?: JetStreamSettings;
+  leaf: LeafSettings;
   limits: ConnectionLimits;
   access: AccessSettings;
   systemAccount?: string;

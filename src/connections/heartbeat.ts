@@ -12,14 +12,14 @@ export interface HeartbeatOwner {
 export class Heartbeat {
   rttMs: number | undefined = undefined;
   readonly #owner: HeartbeatOwner;
-  readonly #hub: HubState;
+  readonly #hub: Pick<HubState, 'timers' | 'limits'>;
   readonly #timer = new Timer(() => (this.#onDeadline ? this.#onDeadline() : this.#beat()));
   #onDeadline: (() => void) | undefined = undefined;
   #pingsOut = 0;
   /** When the client was last asked something. INFO counts, as CONNECT answers it. */
   #askedMs: number | undefined;
 
-  constructor(owner: HeartbeatOwner, hub: HubState) {
+  constructor(owner: HeartbeatOwner, hub: Pick<HubState, 'timers' | 'limits'>) {
     this.#owner = owner;
     this.#hub = hub;
     this.#askedMs = hub.timers.nowMs();

@@ -90,6 +90,11 @@ export class Hub {
     this.#imports.replace(this.#state.access.imports);
   }
 
+  /** For links to other servers, which share the clients' buffers, timers and flushes. */
+  get state(): HubState {
+    return this.#state;
+  }
+
   get limits(): ConnectionLimits {
     return this.#state.limits;
   }

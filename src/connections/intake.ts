@@ -15,12 +15,14 @@ const HELD = 1;
 const STALLED = 2;
 const THROTTLED = 4;
 
+type StoppableParser = Pick<Parser, 'parse' | 'isStopped'>;
+
 /** Feeds a connection's bytes to its parser, and stops reading for as long as anything asks it to. */
 export class Intake implements Reader {
   /** Whether input is held only until the other connections have had their turn. */
   isYielding = false;
   readonly #transport: Transport;
-  readonly #parser: Parser;
+  readonly #parser: StoppableParser;
   readonly #flusher: Flusher;
   #pauses = 0;
   #held: Buffer[] | undefined = undefined;
@@ -28,7 +30,7 @@ export class Intake implements Reader {
   #turnStartMs: number | undefined = undefined;
   #isClosed = false;
 
-  constructor(transport: Transport, parser: Parser, flusher: Flusher) {
+  constructor(transport: Transport, parser: StoppableParser, flusher: Flusher) {
     this.#transport = transport;
     this.#parser = parser;
     this.#flusher = flusher;

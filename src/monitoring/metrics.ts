@@ -1,6 +1,7 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { diskBytesOf } from './disk-usage.ts';
+import { addLinkMetrics } from './link-metrics.ts';
 import type { MonitoredJetStream, MonitoredServer } from './monitored-server.ts';
 import { addQueueMetrics } from './queue-metrics.ts';
 import type { Reply, RouteRequest } from './route.ts';
@@ -78,6 +79,7 @@ export async function metrics({ server }: RouteRequest): Promise<Reply> {
   const registry = new Registry();
   addServerMetrics(registry, server);
   addLoopDelay(registry);
+  addLinkMetrics(registry, server.links());
   if (server.jetstream) await addJetStreamMetrics(registry, server.jetstream);
   return { status: 200, headers: { 'content-type': registry.contentType }, body: await registry.metrics() };
 }

@@ -1,5 +1,6 @@
 import type { Hub } from '../connections/hub.ts';
 import type { Engine } from '../engine/engine.ts';
+import type { LinkStatus } from '../links/link-status.ts';
 import type { Log } from '../support/log.ts';
 
 export interface MonitoredJetStream {
@@ -19,8 +20,11 @@ export interface MonitoredServer {
   readonly jetstream: MonitoredJetStream | undefined;
   /** The bound address, which may be a wildcard. Unset when WebSocket is off. */
   readonly websocket: { host: string; port: number; isSecure: boolean } | undefined;
+  /** Leaf links that were closed for not keeping up. */
+  readonly slowLinkCount: number;
   /** The fields of `/varz` that follow from the settings. */
   describe(): Record<string, unknown>;
+  links(): LinkStatus[];
   /** Why the server should get no traffic, if there is a reason. */
   healthProblem(): string | undefined;
 }

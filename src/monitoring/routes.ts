@@ -9,6 +9,7 @@ export const ROUTES = new Map<string, () => Promise<Route>>([
   ['/subsz', async () => (await import('./subsz.ts')).subsz],
   ['/subscriptionsz', async () => (await import('./subsz.ts')).subsz],
   ['/jsz', async () => (await import('./jsz.ts')).jsz],
+  ['/leafz', async () => (await import('./leafz.ts')).leafz],
   ['/metrics', async () => (await import('./metrics.ts')).metrics],
   ['/', async () => (await import('./dashboard-files.ts')).dashboardFile],
   ['/dashboard/*', async () => (await import('./dashboard-files.ts')).dashboardFile],

@@ -1,5 +1,7 @@
 // What the server tells the dashboard over HTTP, where nobody logs in: so no bodies, headers or reasons.
 
+import type { LinkStatus } from '../links/link-status.ts';
+
 export const QUEUE_STATES = ['ready', 'in_flight', 'retrying', 'blocked', 'delayed', 'dead'] as const;
 export type QueueState = (typeof QUEUE_STATES)[number];
 export type StateCounts = Record<QueueState, number>;
@@ -57,6 +59,8 @@ export interface Snapshot {
   storage?: { diskBytes: number; syncs: number; syncMs: number; hasFailed: boolean };
   streams: StreamSummary[];
   queues: QueueSummary[];
+  /** Those that are down come first. */
+  links: LinkStatus[];
   /** Only when one queue is asked for. */
   holders?: HolderSummary[];
   /** How many matched; the lists above are cut at a limit. */

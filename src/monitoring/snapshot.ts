@@ -74,6 +74,10 @@ export async function snapshot(request: RouteRequest): Promise<Reply> {
     },
     streams: streams.slice(0, MAX_LISTED),
     queues: mostTroubled(queues),
+    links: server
+      .links()
+      .sort((a, b) => Number(a.isUp) - Number(b.isUp))
+      .slice(0, MAX_LISTED),
     holders: jetstream && queue && queues.length === 1 ? holdersOf(jetstream.engine, queues[0]) : undefined,
     streamTotal: streams.length,
     queueTotal: queues.length,

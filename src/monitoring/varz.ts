@@ -33,8 +33,13 @@ export async function varz({ server, requestCounts }: RouteRequest): Promise<Rep
     ...statistics,
     routes: 0,
     remotes: 0,
-    leafnodes: 0,
-    slow_consumer_stats: { clients: statistics.slow_consumers, routes: 0, gateways: 0, leafs: 0 },
+    leafnodes: server.links().filter((link) => link.leaf).length,
+    slow_consumer_stats: {
+      clients: statistics.slow_consumers,
+      routes: 0,
+      gateways: 0,
+      leafs: server.slowLinkCount,
+    },
     http_req_stats: Object.fromEntries(requestCounts),
   });
 }

@@ -37,6 +37,7 @@ export class Account implements SubjectSpace {
   readonly #observers = new Set<SubscriptionObserver>();
   /** Those that left during a delivery, whose lists must not shift under it. */
   readonly #leaving: Member[] = [];
+  readonly #afterDelivery: { depth: number; callback: () => void }[] = [];
   #insertCount = 0;
 
   constructor(name: string, random: Random) {
@@ -77,6 +78,16 @@ export class Account implements SubjectSpace {
     } finally {
       this.#popMatches(base);
     }
+  }
+
+  /** Tells a publish that is under way from those nested in it. */
+  get deliveryDepth(): number {
+    return this.#matches.top;
+  }
+
+  /** Calls back once the message now being delivered has been offered to everyone. */
+  afterDelivery(callback: () => void): void {
+    this.#afterDelivery.push({ depth: this.#matches.top, callback });
   }
 
   hasInterest(subject: string, queue?: string): boolean {
@@ -169,6 +180,8 @@ export class Account implements SubjectSpace {
 
   #popMatches(base: number): void {
     this.#matches.top = base;
+    const waiting = this.#afterDelivery;
+    while (waiting.length > 0 && waiting[waiting.length - 1].depth > base) waiting.pop()?.callback();
     if (base > 0) return;
     while (this.#leaving.length > 0) this.#remove(this.#leaving.pop() as Member);
   }

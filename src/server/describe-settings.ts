@@ -5,8 +5,12 @@ import type { Listeners } from './listeners.ts';
 const NANOSECONDS_PER_MS = 1e6;
 
 /** Under the names and in the units of nats-server's `/varz`. Holds no secret. */
-export function describeSettings(settings: ServerSettings, listeners: Listeners): Record<string, unknown> {
-  const { client, websocket, monitoring, limits } = settings;
+export function describeSettings(
+  settings: ServerSettings,
+  listeners: Listeners,
+  leafPort: number | undefined,
+): Record<string, unknown> {
+  const { client, websocket, monitoring, limits, leaf } = settings;
   const monitoringPort = listeners.monitoring?.port ?? 0;
   return {
     host: client.host,
@@ -29,7 +33,19 @@ export function describeSettings(settings: ServerSettings, listeners: Listeners)
     http_base_path: monitoring?.basePath,
     cluster: {},
     gateway: {},
-    leaf: {},
+    leaf: {
+      host: leaf.listen?.host,
+      port: leafPort,
+      tls_required: leaf.listen?.tls && true,
+      tls_verify: leaf.listen?.tls?.verifiesClients || undefined,
+      remotes:
+        leaf.remotes.length === 0
+          ? undefined
+          : leaf.remotes.map(({ account, urls }) => ({
+              local_account: account,
+              urls: urls.map(formatEndpoint),
+            })),
+    },
     mqtt: {},
     websocket: {
       host: websocket?.host,

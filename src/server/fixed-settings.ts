@@ -14,6 +14,7 @@ const FIXED: Record<string, (settings: ServerSettings) => unknown> = {
     return tls && [tls.verifiesClients, tls.timeoutMs];
   },
   'what decides the websocket engine': ({ websocket }) => websocket && needsBuiltInEngine(websocket),
+  'the leafnodes address': ({ leaf }) => [leaf.listen?.host, leaf.listen?.port],
   jetstream: ({ jetstream }) => jetstream !== undefined,
   store_dir: ({ jetstream }) => jetstream?.storeDirectory,
   journal: ({ jetstream }) => jetstream?.journalUrl,

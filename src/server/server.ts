@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import { loadSettings, type SettingsSource } from '../config/load-settings.ts';
 import type { JetStreamSettings, ServerSettings } from '../config/server-settings.ts';
 import { Hub } from '../connections/hub.ts';
+import type { LinkStatus } from '../links/link-status.ts';
 import type { MonitoredServer } from '../monitoring/monitored-server.ts';
 import { API_LEVEL } from '../protocol/api-level.ts';
 import { systemClock } from '../support/clock.ts';
@@ -12,6 +13,7 @@ import type { Failover } from './failover/failover.ts';
 import { checkReloadable } from './fixed-settings.ts';
 import type { JetStreamService } from './jetstream-service.ts';
 import { drainClients } from './lame-duck.ts';
+import { LeafService } from './leaf-service.ts';
 import { Listeners } from './listeners.ts';
 import { ProcessFiles } from './process-files.ts';
 import { type LogTarget, ServerLog } from './server-log.ts';
@@ -41,6 +43,7 @@ export class Server implements MonitoredServer {
   settings: ServerSettings;
   jetstream: JetStreamService | undefined;
   readonly #launch: Launch;
+  readonly #leaf = new LeafService(this);
   readonly #files = new ProcessFiles();
   readonly #stopping = new AbortController();
   #failover: Failover | undefined;
@@ -96,9 +99,17 @@ export class Server implements MonitoredServer {
       proto: 1,
       go: this.hub.info.go,
       auth_required: this.hub.isAuthRequired('tcp') || undefined,
-      ...describeSettings(this.settings, this.listeners),
+      ...describeSettings(this.settings, this.listeners, this.#leaf.nodes?.port),
       config_load_time: new Date(this.#loadedMs),
     };
+  }
+
+  get slowLinkCount(): number {
+    return this.#leaf.nodes?.slowLinkCount ?? 0;
+  }
+
+  links(): LinkStatus[] {
+    return [...(this.#leaf.nodes?.statuses() ?? [])];
   }
 
   healthProblem(): string | undefined {
@@ -121,6 +132,7 @@ export class Server implements MonitoredServer {
       this.settings = next;
       this.hub.reconfigure(next.limits, next.access);
       if (next.jetstream) this.jetstream?.reconfigure(next.jetstream);
+      await this.#leaf.reconfigure();
       await this.listeners.reconfigure(next);
       this.#loadedMs = Date.now();
       this.#logWarnings();
@@ -144,6 +156,7 @@ export class Server implements MonitoredServer {
     if (!this.#draining) {
       this.log.info({}, 'Entering lame duck mode, stop accepting new clients');
       this.listeners.closeToClients();
+      this.#leaf.nodes?.stopListening();
       this.#draining = drainClients(this.hub, this.settings, this.#stopping.signal);
     }
     return this.#draining;
@@ -169,6 +182,7 @@ export class Server implements MonitoredServer {
         this.#launch.hasThrowawayStore,
       );
     }
+    await this.#leaf.start();
     await this.listeners.open();
     this.#files.write(this.settings, this.listeners.urls);
     this.log.info({}, 'Server is ready');
@@ -185,6 +199,7 @@ export class Server implements MonitoredServer {
       {
         lead: async (term) => {
           this.jetstream = await JetStreamService.open(this, jetstream, false, term);
+          await this.#leaf.start();
           await this.listeners.openToClients();
           this.#files.write(this.settings, this.listeners.urls);
           this.log.info({}, 'Server is ready');
@@ -194,7 +209,7 @@ export class Server implements MonitoredServer {
           this.jetstream = undefined;
           this.listeners.closeToClients();
           for (const connection of this.hub.connections()) connection.close('Leadership Lost');
-          await service?.close();
+          await Promise.all([this.#leaf.stop(), service?.close()]);
         },
       },
     );
@@ -229,6 +244,7 @@ export class Server implements MonitoredServer {
       // First, so that the confirmations still under way reach their clients.
       await this.jetstream?.close();
     } finally {
+      await this.#leaf.stop();
       await this.hub.close();
       this.#files.remove();
       this.#failover?.removeThrowawayStore();

@@ -75,12 +75,6 @@ describe('keys', () => {
     expect(() => syncs('false')).toThrow('takes always, never');
   });
 
-  it('warns of leafnodes', () => {
-    expect(settingsOf('\nleafnodes { listen: "127.0.0.1:-1" }').warnings).toEqual([
-      expect.stringMatching(/server\.conf:2: "leafnodes" has no effect/),
-    ]);
-  });
-
   it.each([
     ['port: 1\nmax_paylod: 1', /server\.conf:2: unknown key "max_paylod"; did you mean "max_payload"\?/],
     ['jetstream {\n\n stor_dir: x }', /:3: unknown key "stor_dir" in "jetstream"; did you mean "store_dir"/],

@@ -6,6 +6,7 @@ import { counted, formatBytes, formatDuration, formatShort, printable } from '..
 import type { ServerFigure } from '../history.ts';
 import { Card, Heading } from '../parts/basics.tsx';
 import { BYTE_STEPS, Chart, type ChartDesign, WHOLE_STEPS } from '../parts/chart.tsx';
+import { LinkTable } from '../parts/link-table.tsx';
 import { FindingRow, QueueTable } from '../parts/queue-table.tsx';
 import { linkTo, queueLink } from '../route.ts';
 
@@ -70,6 +71,7 @@ export function OverviewPage(): VNode {
         ))}
       </div>
       <Attention queues={queues} />
+      <LinkTable links={snapshot.links} />
       <Card
         title="Queues"
         aside={queues.length > 0 && <a href={linkTo('queues')}>See all {snapshot.queueTotal}</a>}

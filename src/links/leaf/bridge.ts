@@ -1,0 +1,151 @@
+import type { AccountRules } from '../../auth/check-access.ts';
+import { ReplyGrants } from '../../auth/reply-grants.ts';
+import type { Outbox } from '../../connections/outbox.ts';
+import { Message } from '../../protocol/message.ts';
+import { isValidFilter } from '../../protocol/subjects.ts';
+import type { Account } from '../../routing/account.ts';
+import type { Courier } from '../../routing/audience.ts';
+import { routeOf } from '../../routing/readdress.ts';
+import type { Origin } from '../../routing/subject-space.ts';
+import type { LinkTraffic } from '../link-status.ts';
+import { restoreStoredSubject } from './ack-reply.ts';
+import { Advertiser, leadToSamePlace } from './advertiser.ts';
+import { type Carrier, interestKeyOf, PeerInterest, PeerSubscription } from './peer-interest.ts';
+import { Sender } from './sender.ts';
+import { LOOP_PREFIX, SubjectGate } from './subject-gate.ts';
+import type { LinkSurroundings } from './surroundings.ts';
+import type { Terms } from './terms.ts';
+
+const MOST_TOKENS = 255;
+const MOST_WEIGHT = 65_536;
+
+export const LOOP_DETECTED = 'Loop detected';
+
+/** The connection under a bridge. */
+export interface BridgeEnd extends Origin {
+  readonly outbox: Outbox;
+  readonly traffic: LinkTraffic;
+  noteDropped(subject: string, reason: string): void;
+}
+
+/** Joins one account to the other end of a link that is up: interest and messages, both ways. */
+export class Bridge implements Carrier {
+  readonly origin: BridgeEnd;
+  readonly terms: Terms;
+  readonly interest: PeerInterest;
+  readonly #around: LinkSurroundings;
+  readonly #account: Account;
+  readonly #inbound: SubjectGate;
+  readonly #outbound: SubjectGate;
+  readonly #sender: Sender;
+  readonly #advertiser: Advertiser;
+  readonly #grants: ReplyGrants | undefined;
+  readonly #stopAdvertising: () => void;
+  #rules: AccountRules | undefined;
+  #isClosed = false;
+  /** The queue groups that the message in hand is for. All of them when undefined. */
+  #queues: readonly string[] | undefined;
+  readonly #courier: Courier = (subscription, message, origin) =>
+    (subscription.queue === undefined || (this.#queues?.includes(subscription.queue) ?? true)) &&
+    !(subscription instanceof PeerSubscription && leadToSamePlace(subscription.carrier, this)) &&
+    subscription.deliver(message, origin);
+
+  constructor(origin: BridgeEnd, terms: Terms, around: LinkSurroundings) {
+    const { hub, server } = around;
+    this.origin = origin;
+    this.terms = terms;
+    this.#around = around;
+    this.#account = hub.account(terms.account);
+    this.interest = new PeerInterest(this.#account, around);
+    this.#inbound = new SubjectGate(terms.inbound);
+    this.#outbound = new SubjectGate(terms.outbound, server.domain ? [`$JS.${server.domain}.API.>`] : []);
+    this.#grants = terms.responses && new ReplyGrants(hub.clock);
+    this.#sender = new Sender(this.#account, origin.outbox, origin.traffic, terms.takesHeaders);
+    // An answer may go to any inbox, so then all interest is told.
+    this.#advertiser = new Advertiser(this, origin.outbox, this.#grants ? new SubjectGate() : this.#inbound);
+    this.adoptAccountRules();
+    this.#stopAdvertising = this.#advertiser.follow(this.#account);
+  }
+
+  get isCongested(): boolean {
+    return this.origin.outbox.isCongested;
+  }
+
+  get maxPayloadBytes(): number {
+    return Math.min(this.#around.limits.maxPayloadBytes, this.#rules?.settings.maxPayloadBytes ?? Infinity);
+  }
+
+  adoptAccountRules(): void {
+    const { account } = this.terms;
+    this.#rules = this.#around.hub.access.accounts.get(account);
+    const mapped = this.#rules?.settings.mappings?.map(({ source }) => source) ?? [];
+    this.#advertiser.setStanding([this.#around.loopSubjectOf(account), ...mapped]);
+  }
+
+  mayPublish(subject: string): boolean {
+    return this.#inbound.passes(Message.of({ subject }), undefined);
+  }
+
+  carry(message: Message, origin: Origin, queue: string | undefined): boolean {
+    if (this.#isClosed || origin === this.origin || !this.#outbound.passes(message, queue)) return false;
+    // The other end would close the link over it.
+    if (message.payloadEnd - message.headersStart > this.terms.peerMaxPayloadBytes) {
+      this.origin.noteDropped(routeOf(message), 'it is over the max_payload of the other server');
+      return false;
+    }
+    if (this.#grants && message.hasReply) this.#grants.grant(message.reply());
+    this.#sender.add(message, queue);
+    return true;
+  }
+
+  receive(sent: Message, queues: readonly string[]): void {
+    const { traffic } = this.origin;
+    traffic.inMessages++;
+    traffic.inBytes += sent.payloadEnd - sent.headersStart;
+    if (!this.#admits(sent, queues)) {
+      this.origin.noteDropped(routeOf(sent), 'the link may not bring that subject');
+      return;
+    }
+    restoreStoredSubject(sent);
+    const mappings = this.#rules?.mappings;
+    const message = mappings ? mappings.apply(sent) : sent;
+    // The other end cannot know the groups of a subject that is renamed here.
+    this.#queues = message !== sent && queues.length === 0 ? undefined : queues;
+    if (message) this.#account.publish(message, this.origin, this.#courier);
+  }
+
+  /** Takes `subject` or `subject queue weight`. Throws if the link must end. */
+  subscribe(words: readonly string[]): void {
+    const [subject, queue, weightText = '1'] = words;
+    if ((words.length !== 1 && words.length !== 3) || !/^\d+$/.test(weightText)) {
+      throw new Error('Invalid Subscription');
+    }
+    if (subject.startsWith(LOOP_PREFIX) && subject === this.#around.loopSubjectOf(this.terms.account)) {
+      throw new Error(`${LOOP_DETECTED} for leafnode account=${JSON.stringify(this.terms.account)}`);
+    }
+    // One client of the other server is no reason to cut all of them off.
+    if (!isValidFilter(subject) || subject.split('.').length > MOST_TOKENS) return;
+    if (!this.#outbound.admits(subject, queue)) return;
+    const weight = Math.min(Math.max(Number(weightText), 1), MOST_WEIGHT);
+    if (!this.interest.set(new PeerSubscription(this, subject, queue, weight))) {
+      throw new Error('maximum subscriptions exceeded');
+    }
+  }
+
+  unsubscribe([subject, queue]: readonly string[]): void {
+    this.interest.delete(interestKeyOf(subject, queue));
+  }
+
+  close(): void {
+    this.#isClosed = true;
+    this.#stopAdvertising();
+    this.interest.clear();
+  }
+
+  #admits(message: Message, queues: readonly string[]): boolean {
+    const gate = this.#inbound;
+    if (gate.passes(message, undefined) || queues.some((queue) => gate.passes(message, queue))) return true;
+    const { responses } = this.terms;
+    return responses !== undefined && this.#grants?.use(routeOf(message), responses) === true;
+  }
+}

@@ -1,0 +1,147 @@
+import { Logins } from '../../auth/logins.ts';
+import type { HubState } from '../../connections/hub-state.ts';
+import type { ConnectionLimits } from '../../connections/limits.ts';
+import type { Receiver, Transport } from '../../connections/transport.ts';
+import { randomId } from '../../support/random.ts';
+import { formatEndpoint } from '../../transports/listener.ts';
+import { listenTcp, type TcpListener } from '../../transports/tcp-listener.ts';
+import type { LinkStatus } from '../link-status.ts';
+import { type Entrance, InboundLink } from './inbound-link.ts';
+import type { LeafListenSettings, LeafSettings } from './leaf-settings.ts';
+import { type Link, SHUTDOWN } from './link.ts';
+import { OutboundLink } from './outbound-link.ts';
+import { LOOP_PREFIX } from './subject-gate.ts';
+import type { LinkSurroundings } from './surroundings.ts';
+
+/** Many clients depend on one link, so its loss is worth noticing sooner than that of a client. */
+const LONGEST_PING_INTERVAL_MS = 10_000;
+
+/** All leaf links of one server: the port that accepts them, and the remotes that it dials. */
+export class LeafNodes implements LinkSurroundings {
+  readonly hub: HubState;
+  readonly server: LinkSurroundings['server'];
+  readonly pool: HubState['pool'];
+  readonly flusher: HubState['flusher'];
+  readonly timers: HubState['timers'];
+  readonly links = new Set<Link>();
+  limits: ConnectionLimits;
+  subscriptionBytes = 0;
+  slowLinkCount = 0;
+  readonly #loopSubjects = new Map<string, string>();
+  readonly #accepted = new Set<InboundLink>();
+  /** By their settings, so that a reload leaves alone those that stay the same. */
+  readonly #remotes = new Map<string, OutboundLink>();
+  #settings!: LeafSettings;
+  #logins!: Logins;
+  #info: object = {};
+  #listener: TcpListener | undefined;
+  #lastId = 0;
+  #isClosed = false;
+  #onAllGone: (() => void) | undefined;
+
+  constructor(hub: HubState, server: LinkSurroundings['server']) {
+    this.hub = hub;
+    this.server = server;
+    this.pool = hub.pool;
+    this.flusher = hub.flusher;
+    this.timers = hub.timers;
+    this.limits = hub.limits;
+  }
+
+  get port(): number | undefined {
+    return this.#listener?.port;
+  }
+
+  /** Starts, or follows a change of the hub's settings and its own. The address stays as it first was. */
+  async configure(settings: LeafSettings): Promise<void> {
+    if (this.#isClosed) return;
+    const { limits } = this.hub;
+    this.#settings = settings;
+    this.limits = {
+      ...limits,
+      pingIntervalMs: Math.min(limits.pingIntervalMs, LONGEST_PING_INTERVAL_MS),
+      writeDeadlineMs: settings.writeDeadlineMs ?? limits.writeDeadlineMs,
+    };
+    if (settings.listen) await this.#listen(settings.listen);
+    if (this.#isClosed) return;
+    this.#replaceRemotes();
+    for (const link of this.links) link.bridge?.adoptAccountRules();
+  }
+
+  statuses(): LinkStatus[] {
+    return [...this.#remotes.values(), ...this.#accepted].flatMap((link) => link.status() ?? []);
+  }
+
+  nextId(): number {
+    return ++this.#lastId;
+  }
+
+  loopSubjectOf(account: string): string {
+    const subject = this.#loopSubjects.get(account) ?? LOOP_PREFIX + randomId(Math.random);
+    this.#loopSubjects.set(account, subject);
+    return subject;
+  }
+
+  onLinkGone(link: Link): void {
+    this.links.delete(link);
+    if (this.links.size === 0) this.#onAllGone?.();
+  }
+
+  stopListening(): void {
+    this.#listener?.close();
+  }
+
+  /** Resolves once every transport has closed. */
+  close(): Promise<void> {
+    this.#isClosed = true;
+    this.stopListening();
+    return new Promise((resolve) => {
+      this.#onAllGone = resolve;
+      for (const remote of this.#remotes.values()) remote.stop();
+      for (const link of this.links) link.close(SHUTDOWN);
+      if (this.links.size === 0) resolve();
+    });
+  }
+
+  async #listen(settings: LeafListenSettings): Promise<void> {
+    const { host, advertise, login } = settings;
+    const tcp = { ...settings, allowsPlainClients: false };
+    this.#logins = new Logins(login, 'LEAFNODE');
+    for (const inbound of this.#accepted) inbound.reauthorize();
+    if (this.#listener) await this.#listener.reconfigure(tcp);
+    else {
+      this.#listener = await listenTcp(tcp, (transport) => this.#accept(transport), this.hub.log);
+      const address = formatEndpoint({ host, port: this.#listener.port });
+      this.hub.log.info({}, `Listening for leafnode connections on ${address}`);
+    }
+    if (this.#isClosed) this.stopListening();
+    const { port } = this.#listener;
+    // By this list the other end knows a leaf node port, so it is there even when empty.
+    this.#info = {
+      host,
+      port,
+      leafnode_urls: advertise ? [formatEndpoint({ host, port, ...advertise })] : [],
+    };
+  }
+
+  #accept(transport: Transport): Receiver {
+    const entrance: Entrance = { logins: () => this.#logins, info: this.#info, accepted: this.#accepted };
+    const { link } = new InboundLink(transport, entrance, this);
+    if (this.#isClosed) link.close(SHUTDOWN);
+    else if (this.#accepted.size > this.limits.maxConnections) link.fail('maximum connections exceeded');
+    return link;
+  }
+
+  #replaceRemotes(): void {
+    const wanted = new Map(this.#settings.remotes.map((remote) => [JSON.stringify(remote), remote]));
+    for (const [key, link] of this.#remotes) {
+      if (wanted.has(key)) continue;
+      this.#remotes.delete(key);
+      link.stop();
+    }
+    for (const [key, remote] of wanted) {
+      if (!this.#remotes.has(key))
+        this.#remotes.set(key, new OutboundLink(remote, () => this.#settings, this));
+    }
+  }
+}

@@ -1,0 +1,52 @@
+import type { SecureContextOptions } from 'node:tls';
+import type { LoginSettings } from '../../auth/access-settings.ts';
+import type { Endpoint } from '../../transports/listener.ts';
+import type { TlsSettings } from '../../transports/tls-settings.ts';
+
+export const DEFAULT_LEAF_PORT = 7422;
+
+export interface RemoteUrl extends Endpoint {
+  requiresTls: boolean;
+  /** Without a password, it may be a token. */
+  user?: string;
+  password?: string;
+}
+
+export interface RemoteTlsSettings {
+  context: SecureContextOptions;
+  timeoutMs: number;
+  /** Whether TLS starts before the other server has sent INFO. */
+  startsFirst: boolean;
+}
+
+/** One link to dial. Its URLs are alternatives, such as the nodes of one cluster. */
+export interface RemoteSettings {
+  urls: RemoteUrl[];
+  account: string;
+  nkeySeed?: string;
+  tls?: RemoteTlsSettings;
+  /** Whether this end plays the hub, though it dials. */
+  isHub: boolean;
+  deniedImports: string[];
+  deniedExports: string[];
+  keepsUrlOrder: boolean;
+  ignoresDiscovered: boolean;
+  dialTimeoutMs?: number;
+  firstInfoTimeoutMs: number;
+}
+
+export interface LeafListenSettings extends Endpoint {
+  tls?: TlsSettings;
+  advertise?: Partial<Endpoint>;
+  /** Its own users, or else those of the clients. */
+  login: LoginSettings;
+}
+
+export interface LeafSettings {
+  listen?: LeafListenSettings;
+  remotes: RemoteSettings[];
+  reconnectMs: number;
+  dialTimeoutMs: number;
+  /** The clients' when unset. */
+  writeDeadlineMs?: number;
+}

@@ -1,0 +1,178 @@
+import { createRequire } from 'node:module';
+import { Timer } from '../../support/timer-queue.ts';
+import { formatEndpoint } from '../../transports/listener.ts';
+import type { LinkStatus } from '../link-status.ts';
+import { LOOP_DETECTED } from './bridge.ts';
+import { type Dialled, dial, type Target, transportOver } from './dial.ts';
+import type { LeafSettings, RemoteSettings } from './leaf-settings.ts';
+import { Link, type LinkRole, noTraffic, SHUTDOWN } from './link.ts';
+import type { LinkSurroundings } from './surroundings.ts';
+import { Targets } from './targets.ts';
+import { denying, type Greeting } from './terms.ts';
+
+const HANDSHAKE_TIMEOUT_MS = 10_000;
+const LONGEST_BACKOFF_MS = 30_000;
+/** Messages go round a loop until it is found, so it is not closed again soon. */
+const LOOP_BACKOFF_MS = 30_000;
+/** A link that ends sooner counts as a failed attempt, so that one that is always thrown out backs off too. */
+const SETTLED_MS = 10_000;
+
+type Pace = Pick<LeafSettings, 'reconnectMs' | 'dialTimeoutMs'>;
+
+/** Doubles with each round of failures over all addresses. The jitter keeps many leaves out of step. */
+export function backoffMs(reconnectMs: number, failures: number, addresses: number, roll: number): number {
+  const doubledMs = reconnectMs * 2 ** Math.floor(Math.max(failures - 1, 0) / addresses);
+  return Math.min(doubledMs, Math.max(LONGEST_BACKOFF_MS, reconnectMs)) * (1 - roll / 4);
+}
+
+function proofOf(seed: string, nonce: string): object {
+  // Loaded here, so that a server without nkeys does not pay for it.
+  const nkeys: typeof import('@nats-io/nkeys') = createRequire(import.meta.url)('@nats-io/nkeys');
+  // A signed JSON text could be passed off as a claim of this key.
+  if (nonce.startsWith('{')) throw new Error('its nonce is not one to sign');
+  const pair = nkeys.fromSeed(Buffer.from(seed));
+  return { nkey: pair.getPublicKey(), sig: Buffer.from(pair.sign(Buffer.from(nonce))).toString('base64url') };
+}
+
+/** Keeps the link of one remote up: dials, logs in, and tries again when it is lost. */
+export class OutboundLink {
+  readonly #remote: RemoteSettings;
+  readonly #around: LinkSurroundings;
+  readonly #pace: () => Pace;
+  readonly #targets: Targets;
+  readonly #traffic = noTraffic();
+  readonly #timer = new Timer(() => void this.#attempt());
+  readonly #stopping = new AbortController();
+  #link: Link | undefined;
+  #problem = 'connecting';
+  #failures = 0;
+  #openCount = 0;
+  #openedMs: number | undefined;
+
+  constructor(remote: RemoteSettings, pace: () => Pace, around: LinkSurroundings) {
+    this.#remote = remote;
+    this.#pace = pace;
+    this.#around = around;
+    this.#targets = new Targets(remote);
+    void this.#attempt();
+  }
+
+  status(): LinkStatus {
+    const details = this.#link?.details();
+    return {
+      kind: 'leaf',
+      direction: 'outbound',
+      name: formatEndpoint(this.#remote.urls[0]),
+      account: this.#remote.account,
+      isUp: details !== undefined,
+      reconnects: Math.max(this.#openCount - 1, 0),
+      ...this.#traffic,
+      ...(details ?? { problem: this.#problem }),
+    };
+  }
+
+  stop(): void {
+    this.#stopping.abort();
+    this.#around.timers.cancel(this.#timer);
+    this.#link?.close(SHUTDOWN);
+  }
+
+  async #attempt(): Promise<void> {
+    const target = this.#targets.next();
+    const { signal } = this.#stopping;
+    const timeoutMs = this.#remote.dialTimeoutMs ?? this.#pace().dialTimeoutMs;
+    let dialled: Dialled | undefined;
+    try {
+      dialled = await dial(target, this.#remote, timeoutMs, signal);
+      signal.throwIfAborted();
+      this.#logIn({ ...target, requiresTls: dialled.isSecure }, dialled);
+    } catch (error) {
+      dialled?.socket.destroy();
+      const { message, code } = error as NodeJS.ErrnoException;
+      this.#retry(target, message || String(code));
+    }
+  }
+
+  #logIn(target: Target, { socket, info }: Dialled): void {
+    const connect = JSON.stringify(this.#connectFields(target, info));
+    const link: Link = new Link(
+      transportOver(socket),
+      this.#roleFor(target, info, () => link),
+      this.#around,
+      this.#traffic,
+    );
+    this.#link = link;
+    link.heartbeat.setDeadline(HANDSHAKE_TIMEOUT_MS, () => link.close('timed out waiting for the login'));
+    link.outbox.writeText(`CONNECT ${connect}\r\nPING\r\n`);
+    socket.on('close', () => link.transportClosed());
+    socket.on('data', (bytes) => link.receive(bytes, bytes.length)).resume();
+  }
+
+  #connectFields({ user, password }: Target, info: Greeting): object {
+    const { server, limits } = this.#around;
+    const { account, isHub, deniedImports, nkeySeed } = this.#remote;
+    return {
+      version: server.version,
+      server_id: server.id,
+      name: server.name,
+      // By this, a cluster knows the interest that a lost link left behind, and does not send it back.
+      cluster: /\s/.test(server.name) ? server.id : server.name,
+      domain: server.domain,
+      jetstream: server.hasJetStream,
+      headers: true,
+      max_payload: limits.maxPayloadBytes,
+      is_hub: isHub,
+      remote_account: account,
+      deny_pub: deniedImports,
+      user,
+      pass: password,
+      auth_token: password === undefined ? user : undefined,
+      ...(nkeySeed && proofOf(nkeySeed, info.text('nonce'))),
+    };
+  }
+
+  /** The INFO that answers CONNECT holds the permissions, so the link opens only at what follows that. */
+  #roleFor(target: Target, first: Greeting, linkOf: () => Link): LinkRole {
+    const remote = this.#remote;
+    let granted = first;
+    return {
+      onInfo: (info) => {
+        if (info.has('import') || info.has('export')) granted = info;
+        if (!remote.ignoresDiscovered) this.#targets.discover(info.texts('leafnode_urls'), target);
+      },
+      onTraffic: () => {
+        linkOf().open({
+          account: remote.account,
+          peerName: first.text('server_name') || first.text('server_id'),
+          peerCluster: first.text('cluster'),
+          peerAccount: granted.text('remote_account'),
+          peerMaxPayloadBytes: first.limit('max_payload'),
+          takesHeaders: first.flag('headers'),
+          isSpoke: !remote.isHub,
+          inbound: denying(granted.rules('import'), remote.deniedImports),
+          outbound: denying(granted.rules('export'), remote.deniedExports),
+        });
+        this.#openCount++;
+        this.#openedMs = this.#around.timers.nowMs();
+      },
+      onClosed: (reason) => this.#retry(target, reason),
+    };
+  }
+
+  #retry(target: Target, reason: string): void {
+    if (this.#stopping.signal.aborted) return;
+    const { timers, hub } = this.#around;
+    const wasUp = this.#openedMs !== undefined;
+    const wasSettled = timers.nowMs() - (this.#openedMs ?? Number.POSITIVE_INFINITY) >= SETTLED_MS;
+    this.#openedMs = undefined;
+    this.#failures = wasSettled ? 1 : this.#failures + 1;
+    const delayMs = reason.includes(LOOP_DETECTED)
+      ? LOOP_BACKOFF_MS * (1 + Math.random() / 4)
+      : backoffMs(this.#pace().reconnectMs, this.#failures, this.#targets.count, Math.random());
+    const problem = `${formatEndpoint(target)}: ${reason}`;
+    const fields = { account: this.#remote.account, retryMs: Math.round(delayMs) };
+    hub.log[wasUp || problem === this.#problem ? 'debug' : 'warn'](fields, `No leaf link to ${problem}`);
+    this.#problem = problem;
+    timers.setAfter(this.#timer, delayMs);
+  }
+}

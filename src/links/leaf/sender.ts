@@ -1,0 +1,96 @@
+import type { Outbox } from '../../connections/outbox.ts';
+import type { Message } from '../../protocol/message.ts';
+import type { Account } from '../../routing/account.ts';
+import { writeDecimal } from '../../support/bytes.ts';
+import type { LinkTraffic } from '../link-status.ts';
+import { isAckReply } from './ack-reply.ts';
+
+const SPACE = 32;
+const AT_SIGN = 64;
+const LINE_END_WORD = 0x0a0d;
+/** The verb, the marks, the spaces, two sizes and two line ends. */
+const MOST_FRAMING_BYTES = 40;
+/** Up to here, a loop beats the native call of a bulk copy. */
+const LOOP_COPY_BYTES = 64;
+
+/** One message on its way out. */
+interface Parcel {
+  readonly message: Message;
+  readonly depth: number;
+  /** The parcel of the publish that this one is nested in. */
+  readonly outer: Parcel | undefined;
+  /** Each with a space behind it. */
+  queues: string;
+}
+
+function copy(from: Buffer, start: number, end: number, to: Buffer, offset: number): number {
+  if (end - start > LOOP_COPY_BYTES) return offset + from.copy(to, offset, start, end);
+  for (let at = start; at < end; at++) to[offset + at - start] = from[at];
+  return offset + end - start;
+}
+
+/** Sends a message over a link once, however many subscriptions at the other end it is for. */
+export class Sender {
+  readonly #account: Account;
+  readonly #outbox: Outbox;
+  readonly #traffic: LinkTraffic;
+  readonly #takesHeaders: boolean;
+  #parcel: Parcel | undefined = undefined;
+  readonly #sendParcel = (): void => {
+    const parcel = this.#parcel as Parcel;
+    this.#parcel = parcel.outer;
+    this.#write(parcel.message, parcel.queues);
+  };
+
+  constructor(account: Account, outbox: Outbox, traffic: LinkTraffic, takesHeaders: boolean) {
+    this.#account = account;
+    this.#outbox = outbox;
+    this.#traffic = traffic;
+    this.#takesHeaders = takesHeaders;
+  }
+
+  /** To be called during a publish, at whose end it leaves with the queue groups that chose this link. */
+  add(message: Message, queue: string | undefined): void {
+    const depth = this.#account.deliveryDepth;
+    if (this.#parcel?.depth !== depth) {
+      this.#parcel = { message, depth, outer: this.#parcel, queues: '' };
+      this.#account.afterDelivery(this.#sendParcel);
+    }
+    if (queue !== undefined) this.#parcel.queues += `${queue} `;
+  }
+
+  #write(message: Message, queues: string): void {
+    const { bytes: from, routeStart, routeEnd, subjectStart, subjectEnd, replyStart, replyEnd } = message;
+    const bodyStart = this.#takesHeaders ? message.headersStart : message.payloadStart;
+    const headerBytes = message.payloadStart - bodyStart;
+    const bodyBytes = message.payloadEnd - bodyStart;
+    const nameBytes = routeEnd - routeStart + subjectEnd - subjectStart + replyEnd - replyStart;
+    const chunk = this.#outbox.reserve(nameBytes + 3 * queues.length + bodyBytes + MOST_FRAMING_BYTES);
+    if (chunk === undefined) return;
+    const { bytes, view } = chunk;
+    let at = chunk.length + bytes.write(headerBytes > 0 ? 'HMSG ' : 'LMSG ', chunk.length, 'latin1');
+    at = copy(from, routeStart, routeEnd, bytes, at);
+    bytes[at++] = SPACE;
+    if (queues !== '') at += bytes.write(message.hasReply ? '+ ' : '| ', at, 'latin1');
+    if (message.hasReply) {
+      at = copy(from, replyStart, replyEnd, bytes, at);
+      if (subjectStart !== routeStart && isAckReply(message)) {
+        bytes[at++] = AT_SIGN;
+        at = copy(from, subjectStart, subjectEnd, bytes, at);
+      }
+      bytes[at++] = SPACE;
+    }
+    if (queues !== '') at += bytes.write(queues, at);
+    if (headerBytes > 0) {
+      at = writeDecimal(bytes, at, headerBytes);
+      bytes[at++] = SPACE;
+    }
+    at = writeDecimal(bytes, at, bodyBytes);
+    view.setUint16(at, LINE_END_WORD, true);
+    at = copy(from, bodyStart, message.payloadEnd, bytes, at + 2);
+    view.setUint16(at, LINE_END_WORD, true);
+    chunk.length = at + 2;
+    this.#traffic.outMessages++;
+    this.#traffic.outBytes += bodyBytes;
+  }
+}

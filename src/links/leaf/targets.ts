@@ -1,0 +1,41 @@
+import { isIP } from 'node:net';
+import { formatEndpoint } from '../../transports/listener.ts';
+import type { Target } from './dial.ts';
+import type { RemoteSettings } from './leaf-settings.ts';
+
+const MOST_DISCOVERED = 64;
+const HOST_AND_PORT = /^(?:\[([\da-f:.]+)\]|([\w.-]+)):(\d{1,5})$/i;
+
+/** The addresses of one remote, taken in turn: those in the settings, then those that its cluster names. */
+export class Targets {
+  readonly #configured: readonly Target[];
+  #discovered: Target[] = [];
+  #turn: number;
+
+  constructor({ urls, keepsUrlOrder }: RemoteSettings) {
+    this.#configured = urls;
+    // So that many leaves with one list spread over it.
+    this.#turn = keepsUrlOrder ? 0 : Math.floor(Math.random() * urls.length);
+  }
+
+  get count(): number {
+    return this.#configured.length + this.#discovered.length;
+  }
+
+  next(): Target {
+    const index = this.#turn % this.count;
+    this.#turn = index + 1;
+    return [...this.#configured, ...this.#discovered][index];
+  }
+
+  /** They take the credentials and the TLS of the address that told of them. */
+  discover(addresses: readonly string[], teller: Target): void {
+    const known = new Set(this.#configured.map(formatEndpoint));
+    this.#discovered = addresses.slice(0, MOST_DISCOVERED).flatMap((address) => {
+      const [, bracketed, host = bracketed, port] = HOST_AND_PORT.exec(address) ?? [];
+      if (!(Number(port) <= 65_535) || known.has(address) || ['0.0.0.0', '::'].includes(host)) return [];
+      const tellerName = teller.tlsName ?? (isIP(teller.host) ? undefined : teller.host);
+      return [{ ...teller, host, port: Number(port), tlsName: isIP(host) ? tellerName : undefined }];
+    });
+  }
+}
