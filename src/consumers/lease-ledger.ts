@@ -45,7 +45,8 @@ export class LeaseLedger {
     else if (!lease)
       throw new Error(`a record of kind ${record.kind} names message ${sequence}, which has no lease`);
     else if (record.kind === RecordKind.settle) this.end(lease, timeMicros);
-    else {
+    // Redriving a redelivery whose wait is over already must not cost it its place.
+    else if (record.kind !== RecordKind.endWait || lease.state !== LeaseState.ready) {
       this.leases.lift(lease);
       switch (record.kind) {
         case RecordKind.extend:

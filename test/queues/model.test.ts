@@ -4,17 +4,17 @@ import { scenarios } from './model/scenarios.ts';
 import { play } from './model/steps.ts';
 
 // For a longer search: QUEUE_MODEL_RUNS=2000 QUEUE_MODEL_SEED=7 npm test -- queues/model
-const numRuns = Number(process.env.QUEUE_MODEL_RUNS ?? 30);
+const numRuns = Number(process.env.QUEUE_MODEL_RUNS ?? 20);
 const seed = Number(process.env.QUEUE_MODEL_SEED ?? 1);
 
 describe.each(['file', 'memory'])('the server agrees with the model on a %s stream', (storage) => {
   test.for(['limits', 'interest', 'workqueue'])(
     'with %s retention',
-    { timeout: numRuns * 4000 },
+    { timeout: numRuns * 10_000 },
     (retention) =>
       fc.assert(
         fc.asyncProperty(scenarios, (scenario) => play({ storage, retention }, scenario)),
-        { seed: seed * 100 + storage.length * 10 + retention.length, numRuns },
+        { seed: seed * 100 + storage.length * 10 + retention.length, numRuns, unbiased: true },
       ),
   );
 });

@@ -197,6 +197,14 @@ describe('REDRIVE and DISCARD on a queue', () => {
     expect(await rig.next()).toMatchObject({ seq: 1, deliveries: 1 });
   });
 
+  test('a retrying message whose wait is over keeps its place', async () => {
+    const rig = await startQueue();
+    await rig.publishAll({}, {});
+    for (const delivery of (await rig.pull(2)).reverse()) await rig.answer(delivery, '-NAK');
+    await rig.operate('REDRIVE.S.Q', { state: 'retrying' });
+    expect(await rig.pullSeqs()).toEqual([2, 1]);
+  });
+
   test('delayed and retrying messages are released for this queue only', async () => {
     const rig = await startQueue(godwit({ retry: '1h' }));
     await rig.addQueue('OTHER');
