@@ -5,7 +5,11 @@ const DOT = 46;
 const ZERO = 48;
 const NUMBERS_BYTES = 5 * 21;
 
-/** One consumer's ack subjects: `$JS.ACK.<stream>.<consumer>.<attempt>.<sequence>.<consumer sequence>.<time>.<pending>`. */
+/**
+ * One consumer's ack subjects: `$JS.ACK.<stream>.<consumer>.<attempt>.<sequence>.<consumer sequence>.<time>.<pending>`.
+ * A domain and an unused account token go before the stream, in the longer form that clients also read.
+ * Without them, an ack would cross a leaf link and settle a message of any consumer with the same names.
+ */
 export class AckSubject {
   readonly filter: string;
   /** What `write` last wrote. */
@@ -15,8 +19,8 @@ export class AckSubject {
   consumerSequence = 0;
   readonly #prefixBytes: number;
 
-  constructor(stream: string, consumer: string) {
-    const prefix = `$JS.ACK.${stream}.${consumer}.`;
+  constructor(stream: string, consumer: string, domain: string | undefined) {
+    const prefix = `$JS.ACK.${domain ? `${domain}._.` : ''}${stream}.${consumer}.`;
     this.filter = `${prefix}*.*.*.*.*`;
     this.#prefixBytes = Buffer.byteLength(prefix);
     this.bytes = Buffer.alloc(this.#prefixBytes + NUMBERS_BYTES);

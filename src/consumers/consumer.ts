@@ -34,7 +34,9 @@ export class Consumer {
     const { space, stream, context } = around;
     this.around = around;
     this.state = state;
-    this.ackSubject = new AckSubject(stream.name, this.name);
+    // Mirrors take no acks, and those of an older nats-server read only the short form.
+    const domain = state.config.ack_policy === 'none' ? undefined : around.account.domain;
+    this.ackSubject = new AckSubject(stream.name, this.name, domain);
     this.outcomes = new Outcomes(around, state);
     this.pacer = new Pacer(state);
     this.holders = new Holders(this);

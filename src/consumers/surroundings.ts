@@ -9,6 +9,7 @@ import type { Stream } from '../streams/stream.ts';
 export interface Surroundings {
   readonly context: Context;
   readonly space: SubjectSpace;
+  readonly account: { readonly domain: string | undefined };
   readonly stream: Stream;
   readonly retention: Retention;
   /** Stores a message in whichever stream captures it, in the current atomic unit. Returns why not, if it cannot. */

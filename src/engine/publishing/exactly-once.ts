@@ -6,7 +6,7 @@ import { refusals } from '../../streams/errors.ts';
 import type { StreamHost } from '../stream-host.ts';
 
 export const ACK_HEADER = /^godwit-ack$/i;
-const ACK_SUBJECT = /^\$JS\.ACK\.([^.]+)\.([^.]+)\.\d+\.(\d+)\.(\d+)\.\d+\.\d+$/;
+const ACK_SUBJECT = /^\$JS\.ACK\.(?:([^.]+)\._\.)?([^.]+)\.([^.]+)\.\d+\.(\d+)\.(\d+)\.\d+\.\d+$/;
 
 /** The delivery that a publish acks in the same atomic step. */
 export interface Step {
@@ -24,15 +24,16 @@ export function stepOf(target: StreamHost, headers: readonly Header[], origin: O
   const values = headers.filter(([name]) => ACK_HEADER.test(name)).map(([, value]) => value.trim());
   if (values.length === 0) return undefined;
   const parts = values.length === 1 ? ACK_SUBJECT.exec(values[0]) : null;
-  if (!parts) refuse('takes the ack subject of one delivery by this server');
+  if (!parts || parts[1] !== target.account.domain)
+    refuse('takes the ack subject of one delivery by this server');
   if (origin.kind !== 'direct') refuse("is only for direct clients of the queue's account");
   if (!origin.mayPublish(values[0])) refuse('needs permission to publish to the ack subject');
-  const queue = target.account.streams.get(parts[1])?.consumers.get(parts[2]);
-  if (!queue?.state.isQueue) refuse(`names ${parts[1]}.${parts[2]}, which is no queue`);
+  const queue = target.account.streams.get(parts[2])?.consumers.get(parts[3]);
+  if (!queue?.state.isQueue) refuse(`names ${parts[2]}.${parts[3]}, which is no queue`);
   if (queue.state.stream.isJournalled && !target.stream.isJournalled)
     refuse('cannot go from a file stream into a memory stream');
-  const lease = queue.state.ledger.leases.get(Number(parts[3]));
-  const isCurrent = lease?.consumerSequence === Number(parts[4]);
+  const lease = queue.state.ledger.leases.get(Number(parts[4]));
+  const isCurrent = lease?.consumerSequence === Number(parts[5]);
   return { queue, lease: isCurrent ? lease : undefined };
 }
 
