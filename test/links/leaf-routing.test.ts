@@ -119,6 +119,19 @@ describe('messages over a leaf link', () => {
     expect((await eventually(() => atLeaf.request('price'))).string()).toBe('9');
   });
 
+  it('reach as many queue groups as fit in a line, and the link stays up', async () => {
+    const { hub, leaf } = await startPair();
+    const [atHub, atLeaf] = [await hub.connect(), await leaf.connect()];
+    const groups = Array.from({ length: 20 }, (_, index) =>
+      collect(atHub, 'wide', String(index).padEnd(4000, 'q')),
+    );
+    await settle(atLeaf, atHub);
+    atLeaf.publish('wide');
+    await settle(atLeaf, atHub);
+    expect(groups.flat()).toHaveLength(16);
+    expect((await leafzOf(leaf)).links).toMatchObject([{ up: true, reconnects: 0 }]);
+  });
+
   it('are dropped when too large for the other server, and the link stays up', async () => {
     const { hub, leaf } = await startPair({ top: 'max_payload: 100' });
     const [atHub, atLeaf] = [await hub.connect(), await leaf.connect()];

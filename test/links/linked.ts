@@ -6,7 +6,7 @@ import { openRaw, startTestServer } from '../support/servers.ts';
 export const eventually = <Result>(check: () => Result | Promise<Result>) =>
   vi.waitFor(check, { timeout: 45_000, interval: 20 });
 
-export const fetchJson = async (url: string) => (await fetch(url)).json() as Promise<any>;
+export const fetchJson = async (url: string) => JSON.parse(await (await fetch(url)).text());
 
 export async function startGodwit(configText: string) {
   const server = await startTestServer({ configText, monitoring: true });

@@ -1,6 +1,7 @@
 import type { Outbox } from '../../connections/outbox.ts';
 import type { Account } from '../../routing/account.ts';
 import type { Subscription } from '../../routing/subject-space.ts';
+import { MOST_NAME_BYTES } from './leaf-parser.ts';
 import { type Carrier, interestKeyOf, PeerSubscription } from './peer-interest.ts';
 import { LOOP_PREFIX, type SubjectGate } from './subject-gate.ts';
 
@@ -40,7 +41,8 @@ export class Advertiser {
 
   #note(subscription: Subscription, isAdded: boolean): void {
     const isLinked = subscription instanceof PeerSubscription;
-    if (isLinked && !this.#passesOn(subscription)) return;
+    // A client could otherwise fake a loop.
+    if (isLinked ? !this.#passesOn(subscription) : subscription.subject.startsWith(LOOP_PREFIX)) return;
     const weight = isLinked ? subscription.weight : 1;
     this.#count(subscription.subject, subscription.queue, isAdded ? weight : -weight);
   }
@@ -54,6 +56,7 @@ export class Advertiser {
     const key = interestKeyOf(subject, queue);
     const before = this.#counts.get(key) ?? 0;
     if (before === 0 && (change < 0 || !this.#inbound.admits(subject, queue))) return;
+    if (Buffer.byteLength(key) > MOST_NAME_BYTES) return;
     const count = before + change;
     if (count > 0) this.#counts.set(key, count);
     else this.#counts.delete(key);

@@ -93,8 +93,11 @@ export class Bridge implements Carrier {
       this.origin.noteDropped(routeOf(message), 'it is over the max_payload of the other server');
       return false;
     }
+    if (!this.#sender.add(message, queue)) {
+      this.origin.noteDropped(routeOf(message), 'the names of its subjects and queue groups are too long');
+      return false;
+    }
     if (this.#grants && message.hasReply) this.#grants.grant(message.reply());
-    this.#sender.add(message, queue);
     return true;
   }
 

@@ -21,16 +21,13 @@ export interface Dialled {
   isSecure: boolean;
 }
 
-/** Waits for one step, and destroys the socket if that is overdue. */
-async function within<Result>(
-  socket: Socket,
-  timeoutMs: number,
-  what: string,
-  step: Promise<Result>,
-): Promise<Result> {
-  const timeout = setTimeout(() => socket.destroy(new Error(`timed out waiting for ${what}`)), timeoutMs);
+async function within<Result>(timeoutMs: number, what: string, step: Promise<Result>): Promise<Result> {
+  let timeout: NodeJS.Timeout | undefined;
+  const overdue = new Promise<never>((_, reject) => {
+    timeout = setTimeout(() => reject(new Error(`timed out waiting for ${what}`)), timeoutMs);
+  });
   try {
-    return await step;
+    return await Promise.race([step, overdue]);
   } finally {
     clearTimeout(timeout);
   }
@@ -68,15 +65,15 @@ export async function dial(
     const host = target.tlsName ?? target.host;
     const options = { ...remote.tls?.context, socket, host, servername: isIP(host) ? undefined : host };
     socket = tls.connect(options).on('error', ignoreError);
-    await within(socket, remote.tls?.timeoutMs ?? TLS_TIMEOUT_MS, 'TLS', once(socket, 'secureConnect'));
+    await within(remote.tls?.timeoutMs ?? TLS_TIMEOUT_MS, 'TLS', once(socket, 'secureConnect'));
   }
 
   signal.addEventListener('abort', abort);
   try {
-    await within(socket, timeoutMs, 'the connection', once(socket, 'connect'));
+    await within(timeoutMs, 'the connection', once(socket, 'connect'));
     const startsWithTls = remote.tls?.startsFirst === true;
     if (startsWithTls) await secure();
-    const info = Greeting.parse(await within(socket, remote.firstInfoTimeoutMs, 'INFO', readInfo(socket)));
+    const info = Greeting.parse(await within(remote.firstInfoTimeoutMs, 'INFO', readInfo(socket)));
     if (!info.has('leafnode_urls')) throw new Error('that is not a leaf node port');
     const isSecure = target.requiresTls || remote.tls !== undefined || info.flag('tls_required');
     if (isSecure && !startsWithTls) {

@@ -17,6 +17,9 @@ const NO_QUEUES: readonly string[] = [];
 /** Far above a client's, since a line may carry permissions or the names of many queue groups. */
 export const MOST_LINE_BYTES = 64 * 1024;
 
+/** What this end puts in a line at most, apart from the verb and the numbers. */
+export const MOST_NAME_BYTES = MOST_LINE_BYTES - 64;
+
 export interface LeafOperationHandler {
   /** Larger messages are skipped. */
   readonly maxPayloadBytes: number;

@@ -4,6 +4,7 @@ import type { Account } from '../../routing/account.ts';
 import { writeDecimal } from '../../support/bytes.ts';
 import type { LinkTraffic } from '../link-status.ts';
 import { isAckReply } from './ack-reply.ts';
+import { MOST_NAME_BYTES } from './leaf-parser.ts';
 
 const SPACE = 32;
 const AT_SIGN = 64;
@@ -21,12 +22,25 @@ interface Parcel {
   readonly outer: Parcel | undefined;
   /** Each with a space behind it. */
   queues: string;
+  /** Of its subjects and its queues. */
+  nameBytes: number;
 }
 
 function copy(from: Buffer, start: number, end: number, to: Buffer, offset: number): number {
   if (end - start > LOOP_COPY_BYTES) return offset + from.copy(to, offset, start, end);
   for (let at = start; at < end; at++) to[offset + at - start] = from[at];
   return offset + end - start;
+}
+
+function subjectBytesOf({
+  routeStart,
+  routeEnd,
+  subjectStart,
+  subjectEnd,
+  replyStart,
+  replyEnd,
+}: Message): number {
+  return routeEnd - routeStart + subjectEnd - subjectStart + replyEnd - replyStart;
 }
 
 /** Sends a message over a link once, however many subscriptions at the other end it is for. */
@@ -39,7 +53,7 @@ export class Sender {
   readonly #sendParcel = (): void => {
     const parcel = this.#parcel as Parcel;
     this.#parcel = parcel.outer;
-    this.#write(parcel.message, parcel.queues);
+    this.#write(parcel);
   };
 
   constructor(account: Account, outbox: Outbox, traffic: LinkTraffic, takesHeaders: boolean) {
@@ -49,23 +63,31 @@ export class Sender {
     this.#takesHeaders = takesHeaders;
   }
 
-  /** To be called during a publish, at whose end it leaves with the queue groups that chose this link. */
-  add(message: Message, queue: string | undefined): void {
+  /**
+   * To be called during a publish, at whose end it leaves with the queue groups that chose this link.
+   * False if that would make its line too long.
+   */
+  add(message: Message, queue: string | undefined): boolean {
     const depth = this.#account.deliveryDepth;
-    if (this.#parcel?.depth !== depth) {
-      this.#parcel = { message, depth, outer: this.#parcel, queues: '' };
+    let parcel = this.#parcel?.depth === depth ? this.#parcel : undefined;
+    const queueBytes = queue === undefined ? 0 : Buffer.byteLength(queue) + 1;
+    const nameBytes = (parcel?.nameBytes ?? subjectBytesOf(message)) + queueBytes;
+    if (nameBytes > MOST_NAME_BYTES) return false;
+    if (parcel === undefined) {
+      parcel = this.#parcel = { message, depth, outer: this.#parcel, queues: '', nameBytes };
       this.#account.afterDelivery(this.#sendParcel);
     }
-    if (queue !== undefined) this.#parcel.queues += `${queue} `;
+    parcel.nameBytes = nameBytes;
+    if (queue !== undefined) parcel.queues += `${queue} `;
+    return true;
   }
 
-  #write(message: Message, queues: string): void {
+  #write({ message, queues, nameBytes }: Parcel): void {
     const { bytes: from, routeStart, routeEnd, subjectStart, subjectEnd, replyStart, replyEnd } = message;
     const bodyStart = this.#takesHeaders ? message.headersStart : message.payloadStart;
     const headerBytes = message.payloadStart - bodyStart;
     const bodyBytes = message.payloadEnd - bodyStart;
-    const nameBytes = routeEnd - routeStart + subjectEnd - subjectStart + replyEnd - replyStart;
-    const chunk = this.#outbox.reserve(nameBytes + 3 * queues.length + bodyBytes + MOST_FRAMING_BYTES);
+    const chunk = this.#outbox.reserve(nameBytes + bodyBytes + MOST_FRAMING_BYTES);
     if (chunk === undefined) return;
     const { bytes, view } = chunk;
     let at = chunk.length + bytes.write(headerBytes > 0 ? 'HMSG ' : 'LMSG ', chunk.length, 'latin1');
