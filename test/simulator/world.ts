@@ -117,7 +117,9 @@ export class World {
         this.#listeners.delete(reply);
         resolve(answers);
       });
-      if (!this.server.send(subject, body, { reply, headers })) resolve([{ status: 503, data: '' }]);
+      const isTaken = this.server.send(subject, body, { reply, headers });
+      // An engine that a failing disk has stopped is as good as dead.
+      if (!isTaken && this.server.failures.length === 0) resolve([{ status: 503, data: '' }]);
     });
   }
 
