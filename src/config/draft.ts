@@ -9,7 +9,10 @@ import { LoginDraft } from './read-login.ts';
 import type { JetStreamSettings, ServerSettings } from './server-settings.ts';
 import type { Setting } from './setting.ts';
 
-type Plain = Omit<ServerSettings, 'client' | 'websocket' | 'monitoring' | 'jetstream' | 'access' | 'leaf'>;
+type Plain = Omit<
+  ServerSettings,
+  'client' | 'websocket' | 'monitoring' | 'jetstream' | 'access' | 'leaf' | 'upstreams'
+>;
 
 /** As on nats-server, three quarters of what the machine or the container has. */
 function defaultMemoryLimitBytes(): number {
@@ -62,6 +65,7 @@ export class Draft {
 
   /** Read last, since it refers to accounts and users. */
   leafNodes: Setting | undefined;
+  federation: Setting | undefined;
 
   readonly login = new LoginDraft();
   readonly websocketLogin = new LoginDraft();

@@ -2,6 +2,7 @@ import { GLOBAL_ACCOUNT } from '../routing/account-settings.ts';
 import { Draft } from './draft.ts';
 import { findSystemAccount, finishAccess, hasOwnAccounts } from './finish-access.ts';
 import { parseConfigFile } from './parse-config.ts';
+import { readFederation } from './read-federation.ts';
 import { readLeafNodes } from './read-leaf-nodes.ts';
 import { readServer } from './read-server.ts';
 import { readTls } from './read-tls.ts';
@@ -57,6 +58,7 @@ function finish(draft: Draft): ServerSettings {
           },
     jetstream: draft.hasJetStream ? jetstream : undefined,
     leaf: readLeafNodes(draft, access),
+    upstreams: readFederation(draft),
     access,
     systemAccount,
   };

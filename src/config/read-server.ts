@@ -124,6 +124,7 @@ export function readServer(setting: Setting, draft: Draft): void {
     'websocket ws': (block) => readWebSocket(block, draft),
     jetstream: (block) => readJetStream(block, draft),
     'store_dir storedir': (directory) => readStoreDirectory(directory, draft),
+    federation: (block) => (draft.federation = block),
     'leafnodes leaf': (block) => (draft.leafNodes = block),
     'pid_file pidfile': (file) => (plain.pidFile = file.text()),
     ports_file_dir: (directory) => (plain.portsFileDirectory = directory.text()),

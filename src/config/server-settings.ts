@@ -1,6 +1,7 @@
 import type { ApiLimits } from '../api/limits.ts';
 import type { AccessSettings } from '../auth/access-settings.ts';
 import type { ConnectionLimits } from '../connections/limits.ts';
+import type { UpstreamSettings } from '../links/federation/upstream-settings.ts';
 import type { LeafSettings } from '../links/leaf/leaf-settings.ts';
 import type { MonitoringSettings } from '../monitoring/monitoring-server.ts';
 import type { Endpoint } from '../transports/listener.ts';
@@ -44,6 +45,7 @@ export interface ServerSettings {
   monitoring?: MonitoringSettings;
   jetstream?: JetStreamSettings;
   leaf: LeafSettings;
+  upstreams: UpstreamSettings[];
   limits: ConnectionLimits;
   access: AccessSettings;
   systemAccount?: string;

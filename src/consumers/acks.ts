@@ -5,6 +5,7 @@ import { equalBytes, NO_BYTES } from '../support/bytes.ts';
 import { parseDurationMs } from '../support/time-text.ts';
 import type { Consumer } from './consumer.ts';
 import { type Lease, LeaseState } from './lease.ts';
+import { isBorrowing } from './upstream.ts';
 
 const ACK = Buffer.from('+ACK');
 const SUPERSEDED = encodeStatus('503');
@@ -56,7 +57,11 @@ function actOnVerb(consumer: Consumer, message: Message, origin: Origin, lease: 
   const nowMs = consumer.around.context.time.nowMs();
   const { sequence } = consumer.ackSubject;
   if (body === '+OK' || body.startsWith('+NXT')) acknowledge(consumer, sequence, lease);
-  else if (lease && body.startsWith('-NAK')) {
+  else if (body === '-NAK' && isBorrowing(message)) {
+    const isCurrent =
+      lease?.state === LeaseState.inFlight && lease.consumerSequence === consumer.ackSubject.consumerSequence;
+    if (isCurrent) consumer.outcomes.handBack(lease);
+  } else if (lease && body.startsWith('-NAK')) {
     consumer.outcomes.nak(lease, nowMs, nakDelayMs(argument));
   } else if (lease && body === '+WPI') consumer.outcomes.extend(lease, nowMs);
   else if (lease && body.startsWith('+TERM')) consumer.outcomes.terminate(lease, argument);

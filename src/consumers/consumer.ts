@@ -4,6 +4,7 @@ import { RecordKind } from '../streams/records.ts';
 import { Timer } from '../support/timer-queue.ts';
 import { AckSubject } from './ack-subject.ts';
 import { handleAck } from './acks.ts';
+import { Borrower } from './borrower.ts';
 import { BrowseMarks } from './browse-marks.ts';
 import type { ConsumerConfig } from './consumer-config.ts';
 import type { ConsumerState } from './consumer-state.ts';
@@ -14,6 +15,7 @@ import { Pacer } from './pacer.ts';
 import { PullOutlet } from './pull-outlet.ts';
 import { PushOutlet } from './push-outlet.ts';
 import type { Outlet, Surroundings } from './surroundings.ts';
+import { isBorrowing } from './upstream.ts';
 
 /** A running consumer: the parts that serve clients around its durable state, and their lifetime. */
 export class Consumer {
@@ -26,6 +28,7 @@ export class Consumer {
   readonly dispatcher: Dispatcher;
   readonly marks = new BrowseMarks();
   outlet: Outlet;
+  borrower: Borrower | undefined;
   readonly #idleTimer = new Timer(() => this.#onIdleDue());
   readonly #stopListening: (() => void)[];
   #lastActiveMs = 0;
@@ -45,7 +48,7 @@ export class Consumer {
     this.#stopListening = [
       listen(space, `$JS.API.CONSUMER.MSG.NEXT.${stream.name}.${this.name}`, (message, origin) => {
         context.scheduler.throttle(origin);
-        this.pull(message.reply(), message.payload().toString(), origin);
+        this.pull(message.reply(), message.payload().toString(), origin, isBorrowing(message));
       }),
     ];
     // Where acks mean nothing, a client that asks for a confirmation learns that nobody listens.
@@ -56,6 +59,7 @@ export class Consumer {
     }
     state.onChange = () => this.dispatcher.wake();
     this.holders.start();
+    this.#federate();
     this.#proceed();
   }
 
@@ -67,10 +71,10 @@ export class Consumer {
     return this.state.config;
   }
 
-  pull(inbox: string, body: string, origin: Origin): void {
+  pull(inbox: string, body: string, origin: Origin, isBorrowed = false): void {
     if (inbox === '') return;
     this.touch();
-    if (this.outlet instanceof PullOutlet) this.outlet.add(inbox, body, origin);
+    if (this.outlet instanceof PullOutlet) this.outlet.add(inbox, body, origin, isBorrowed);
     else this.sendStatus(inbox, '409 Consumer is push based');
   }
 
@@ -82,6 +86,7 @@ export class Consumer {
       this.outlet.stop(false);
       this.outlet = this.#openOutlet();
     }
+    if (config.metadata?.['godwit.federate'] !== old.metadata?.['godwit.federate']) this.#federate();
     this.pacer.configure();
     this.holders.configure();
     this.outcomes.exhaustOverLimit();
@@ -120,7 +125,26 @@ export class Consumer {
     this.around.context.timers.cancel(this.#idleTimer);
     this.outlet.stop(isDeleted);
     this.dispatcher.stop();
+    this.borrower?.stop();
     this.holders.stop();
+  }
+
+  #federate(): void {
+    const { around, outlet, state } = this;
+    const upstreams = state.settings.federate.flatMap((name) => {
+      const upstream = around.upstreamNamed(name);
+      if (!upstream)
+        around.context.log.warn(
+          { stream: around.stream.name, queue: this.name },
+          `The upstream ${name} is no longer configured for this queue`,
+        );
+      return upstream ?? [];
+    });
+    this.borrower?.stop();
+    this.borrower =
+      upstreams.length > 0 && outlet instanceof PullOutlet
+        ? new Borrower(this, outlet, upstreams)
+        : undefined;
   }
 
   #openOutlet(): Outlet {

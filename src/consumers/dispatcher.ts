@@ -67,6 +67,7 @@ export class Dispatcher implements Forwarder {
     if (this.#isStopped) return;
     const nowMs = this.#context.time.nowMs();
     if (!this.catchUp(nowMs) || !this.#deliver(nowMs)) this.wake();
+    this.#consumer.borrower?.wake();
     const { source, ledger } = this.#state;
     this.wakeAt(Math.min(source.nextDueMs, ledger.leases.soonest()?.dueMs ?? Number.POSITIVE_INFINITY));
   }
@@ -156,7 +157,7 @@ export class Dispatcher implements Forwarder {
     const message = config.headers_only ? withoutPayload(stored) : stored;
     const ackBytes = this.prepare(message, lease);
     const bytes = contentBytesOf(message) + ackBytes;
-    const taker = outlet.takerFor(bytes);
+    const taker = outlet.takerFor(bytes, message.timeMicros);
     if (!taker) return 0;
     this.lend(sequence, lease, nowMs);
     this.#context.output.forward(

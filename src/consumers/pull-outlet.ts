@@ -1,10 +1,9 @@
-import type { Message } from '../protocol/message.ts';
 import type { Origin } from '../routing/subject-space.ts';
-import { Timer } from '../support/timer-queue.ts';
 import type { Consumer } from './consumer.ts';
-import { type PullOptions, parsePull } from './pull-request.ts';
+import { parsePull } from './pull-request.ts';
 import { PullerGroups } from './puller-groups.ts';
 import type { Outlet, Taker } from './surroundings.ts';
+import { WaitingPull } from './waiting-pull.ts';
 
 /** Whatever `max_waiting` says. */
 const MAX_WAITING = 65_536;
@@ -12,50 +11,18 @@ const CONGESTION_RETRY_MS = 5;
 /** How much a pull may be sent between checks that its client keeps up. */
 const UNCHECKED_BYTES = 1 << 20;
 
-class WaitingPull implements Taker {
-  readonly inbox: string;
-  readonly route: Buffer;
-  readonly origin: Origin;
-  readonly options: PullOptions;
-  readonly timer: Timer;
-  readonly expiresAtMs: number;
-  dress: ((message: Message) => Message) | undefined = undefined;
-  messagesLeft: number;
-  bytesLeft: number;
-  lastSentMs: number;
-  uncheckedBytes = 0;
-  /** The routing generation in which its inbox was last seen to have a subscriber. */
-  checkedGeneration = -1;
-
-  constructor(
-    inbox: string,
-    origin: Origin,
-    options: PullOptions,
-    nowMs: number,
-    onTimer: (pull: WaitingPull) => void,
-  ) {
-    this.inbox = inbox;
-    this.route = Buffer.from(inbox);
-    this.origin = origin;
-    this.options = options;
-    this.timer = new Timer(() => onTimer(this));
-    this.expiresAtMs = options.expiresMs === 0 ? Number.POSITIVE_INFINITY : nowMs + options.expiresMs;
-    this.messagesLeft = options.batch;
-    this.bytesLeft = options.maxBytes;
-    this.lastSentMs = nowMs;
-  }
-
-  get nextEventMs(): number {
-    const { heartbeatMs } = this.options;
-    return heartbeatMs > 0 ? Math.min(this.expiresAtMs, this.lastSentMs + heartbeatMs) : this.expiresAtMs;
-  }
-}
+/** In place of a time of storing, for a message that is another site's. It is never passed on, so rings are safe. */
+export const BORROWED = Number.POSITIVE_INFINITY;
+/** While its own workers are about, a queue lends only what they have left for this long. */
+const LEND_AFTER_MS = 100;
 
 /** The pulls that wait on a consumer. They are served in turn, a message each. */
 export class PullOutlet implements Outlet {
   readonly groups: PullerGroups;
   readonly #consumer: Consumer;
+  /** Borrowed pulls come last. */
   readonly #waiting: WaitingPull[] = [];
+  #hasHadOwnPull = false;
 
   constructor(consumer: Consumer) {
     this.#consumer = consumer;
@@ -72,11 +39,21 @@ export class PullOutlet implements Outlet {
     return this.#waiting.length;
   }
 
+  /** How many messages this site's own workers are waiting for. */
+  ownDemand(): number {
+    const { priority_groups: hasPolicy } = this.#consumer.state.config;
+    this.waitingCount();
+    const served = this.#waiting.filter(
+      (pull) => !pull.isBorrowed && (!hasPolicy || this.groups.judge(pull.options) === 'serve'),
+    );
+    return served.reduce((sum, pull) => sum + (this.#isCongested(pull) ? 0 : pull.messagesLeft), 0);
+  }
+
   isAttended(): boolean {
     return this.waitingCount() > 0 || this.#consumer.state.ledger.leases.inFlightCount > 0;
   }
 
-  add(inbox: string, body: string, origin: Origin): void {
+  add(inbox: string, body: string, origin: Origin, isBorrowed: boolean): void {
     const consumer = this.#consumer;
     const { config } = consumer.state;
     const { time, timers } = consumer.around.context;
@@ -91,16 +68,19 @@ export class PullOutlet implements Outlet {
       const pull = new WaitingPull(inbox, origin, options, time.nowMs(), (due) => this.#onTimer(due));
       if (config.priority_policy === 'pinned_client')
         pull.dress = (message) => this.groups.dress(message, options);
+      pull.isBorrowed = isBorrowed;
+      this.#hasHadOwnPull ||= !isBorrowed;
       this.#enqueue(pull);
       timers.set(pull.timer, pull.nextEventMs);
       consumer.dispatcher.run();
     }
   }
 
-  takerFor(bytes: number): Taker | undefined {
+  takerFor(bytes: number, storedMicros: number): Taker | undefined {
     const hasPolicy = this.#consumer.state.config.priority_groups !== undefined;
     for (let position = 0; position < this.#waiting.length; ) {
       const pull = this.#waiting[position];
+      if (pull.isBorrowed && !this.#mayLend(storedMicros)) break;
       const verdict = hasPolicy ? this.groups.judge(pull.options) : 'serve';
       if (!this.#isHeard(pull)) this.#end(pull);
       else if (verdict === 'wrongPin') this.#endWithRest(pull, '423 Nats-Wrong-Pin-Id');
@@ -147,11 +127,26 @@ export class PullOutlet implements Outlet {
   #enqueue(pull: WaitingPull): void {
     const waiting = this.#waiting;
     let position = waiting.length;
-    if (this.#consumer.state.config.priority_policy === 'prioritized') {
-      while (position > 0 && waiting[position - 1].options.priority > pull.options.priority) position--;
-    }
+    while (position > 0 && this.#goesBefore(pull, waiting[position - 1])) position--;
     if (position === waiting.length) waiting.push(pull);
     else waiting.splice(position, 0, pull);
+  }
+
+  #goesBefore(pull: WaitingPull, other: WaitingPull): boolean {
+    if (pull.isBorrowed !== other.isBorrowed) return other.isBorrowed;
+    return (
+      pull.options.priority < other.options.priority &&
+      this.#consumer.state.config.priority_policy === 'prioritized'
+    );
+  }
+
+  /** A worker that keeps up has no pull waiting while it works, and must not lose the next job for that. */
+  #mayLend(storedMicros: number): boolean {
+    if (storedMicros === BORROWED) return false;
+    const lendableMs = Math.floor(storedMicros / 1000) + LEND_AFTER_MS;
+    if (!this.#hasHadOwnPull || lendableMs <= this.#consumer.around.context.time.nowMs()) return true;
+    this.#consumer.dispatcher.wakeAt(lendableMs);
+    return false;
   }
 
   #dequeue(pull: WaitingPull): void {
@@ -194,6 +189,7 @@ export class PullOutlet implements Outlet {
     this.#dequeue(pull);
     this.#consumer.around.context.timers.cancel(pull.timer);
     this.#consumer.touch();
+    this.#consumer.borrower?.wake();
   }
 
   #endWithRest(pull: WaitingPull, status: string): void {

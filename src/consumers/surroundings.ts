@@ -2,8 +2,8 @@ import type { Message } from '../protocol/message.ts';
 import type { Origin, SubjectSpace } from '../routing/subject-space.ts';
 import type { Context } from '../streams/context.ts';
 import type { Retention } from '../streams/retention.ts';
-import type { StoredMessage } from '../streams/stored-message.ts';
 import type { Stream } from '../streams/stream.ts';
+import type { Upstream } from './upstream.ts';
 
 /** What a consumer needs of the stream and account around it. */
 export interface Surroundings {
@@ -14,6 +14,7 @@ export interface Surroundings {
   readonly retention: Retention;
   /** Stores a message in whichever stream captures it, in the current atomic unit. Returns why not, if it cannot. */
   moveOut(message: Message): string | undefined;
+  upstreamNamed(name: string): Upstream | undefined;
   deleteConsumer(name: string): void;
 }
 
@@ -23,7 +24,7 @@ export interface Taker {
   /** Their connection, if it is known beforehand. */
   readonly origin: Origin | undefined;
   /** Lets an outlet add headers. */
-  dress?(message: StoredMessage): Message;
+  dress?(message: Message): Message;
 }
 
 /** How deliveries leave a consumer: to waiting pulls, or to a subject. */
@@ -31,8 +32,8 @@ export interface Outlet {
   readonly hasTaker: boolean;
   /** Whether a client is attending, which keeps an ephemeral consumer alive. */
   isAttended(): boolean;
-  /** Whoever takes a delivery of this size, or nobody. */
-  takerFor(bytes: number): Taker | undefined;
+  /** Whoever takes a delivery of this size, of a message stored at this time, or nobody. */
+  takerFor(bytes: number, storedMicros: number): Taker | undefined;
   onSent(taker: Taker, bytes: number, nowMs: number): void;
   /** There is nothing more to deliver for now. */
   onDrained(): void;

@@ -1,3 +1,4 @@
+import type { Upstream } from '../consumers/upstream.ts';
 import type { SubjectSpace } from '../routing/subject-space.ts';
 import type { Store } from '../storage/store.ts';
 import { BlockCache } from '../streams/block-cache.ts';
@@ -45,6 +46,8 @@ export interface EngineOptions {
   spaceOf(account: string): SubjectSpace;
   /** Storage has failed. The engine has stopped, and has confirmed nothing that is in doubt. */
   onFailure(error: Error): void;
+  /** The upstream of this name, if that account's stream may borrow from it. */
+  upstreamOf?(name: string, account: string, stream: string): Upstream | undefined;
   maxPayloadBytes: number;
   domain?: string;
   sizes?: Partial<EngineSizes>;
@@ -171,6 +174,7 @@ export class Engine {
         domain,
         space: spaceOf(name),
         hasDiskRoom: () => store.hasRoom,
+        upstreamOf: (upstream, stream) => this.options.upstreamOf?.(upstream, name, stream),
       });
     this.accounts.set(name, account);
     return account;

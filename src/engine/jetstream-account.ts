@@ -1,3 +1,4 @@
+import type { Upstream } from '../consumers/upstream.ts';
 import { subjectMatches } from '../protocol/subjects.ts';
 import type { SubjectSpace } from '../routing/subject-space.ts';
 import type { Context } from '../streams/context.ts';
@@ -11,6 +12,7 @@ export interface AccountParts {
   space: SubjectSpace;
   domain: string | undefined;
   hasDiskRoom(): boolean;
+  upstreamOf(name: string, stream: string): Upstream | undefined;
 }
 
 /** One account's running streams. Callers check that a change is allowed. */
@@ -21,6 +23,7 @@ export class JetStreamAccount {
   readonly space: SubjectSpace;
   readonly domain: string | undefined;
   readonly hasDiskRoom: () => boolean;
+  readonly upstreamOf: AccountParts['upstreamOf'];
   /** Set `limitBytes` on these to refuse publishes past the account's limits. */
   readonly usage: Usage;
   readonly streams = new Map<string, StreamHost>();
@@ -32,6 +35,7 @@ export class JetStreamAccount {
     this.space = parts.space;
     this.domain = parts.domain;
     this.hasDiskRoom = parts.hasDiskRoom;
+    this.upstreamOf = parts.upstreamOf;
     this.usage = parts.catalog.usageOf(name);
   }
 

@@ -2,6 +2,7 @@ import { Consumer } from '../consumers/consumer.ts';
 import type { ConsumerConfig } from '../consumers/consumer-config.ts';
 import type { ConsumerState } from '../consumers/consumer-state.ts';
 import type { Surroundings } from '../consumers/surroundings.ts';
+import type { Upstream } from '../consumers/upstream.ts';
 import { ApiError } from '../protocol/api-error.ts';
 import type { Message } from '../protocol/message.ts';
 import { listen, type SubjectSpace } from '../routing/subject-space.ts';
@@ -85,6 +86,10 @@ export class StreamHost implements Surroundings {
     const fields = { stream: this.stream.name, consumer: name, action: 'delete' };
     const subject = `$JS.EVENT.ADVISORY.CONSUMER.DELETED.${this.stream.name}.${name}`;
     this.context.output.advise(this.space, subject, 'advisory.v1.consumer_action', fields);
+  }
+
+  upstreamNamed(name: string): Upstream | undefined {
+    return this.account.upstreamOf(name, this.stream.name);
   }
 
   moveOut(message: Message): string | undefined {

@@ -17,6 +17,8 @@ export interface QueueSettings {
   deadLetter: string | undefined;
   haltsGroup: boolean;
   redeliversOnDisconnect: boolean;
+  /** The names of the upstreams that it borrows from. */
+  federate: string[];
   rate: { count: number; periodMs: number } | undefined;
 }
 
@@ -58,6 +60,13 @@ function parseRate(key: string, value: string): QueueSettings['rate'] {
   return { count: Number(parts[1]), periodMs: parseDurationMs(`1${parts[2]}`) as number };
 }
 
+function parseNames(key: string, value: string): string[] {
+  const names = [...new Set(value.split(',').map((name) => name.trim()))];
+  return names.every((name) => /^[\w-]+$/.test(name))
+    ? names
+    : refuse(key, 'names of upstreams, such as east,west');
+}
+
 const READERS = new Map<string, (key: string, value: string) => Partial<QueueSettings>>([
   ['godwit.selector', (key, value) => ({ selector: parseSelector(key, value) })],
   ['godwit.group_by', (key, value) => ({ groupBy: parseGroupBy(key, value) })],
@@ -73,6 +82,7 @@ const READERS = new Map<string, (key: string, value: string) => Partial<QueueSet
     'godwit.on_disconnect',
     (key, value) => ({ redeliversOnDisconnect: isSecondOf(key, value, 'wait', 'redeliver') }),
   ],
+  ['godwit.federate', (key, value) => ({ federate: parseNames(key, value) })],
   ['godwit.rate', (key, value) => ({ rate: parseRate(key, value) })],
 ]);
 
@@ -85,6 +95,7 @@ export function parseQueueSettings(metadata: Record<string, string> = {}): Queue
     deadLetter: undefined,
     haltsGroup: false,
     redeliversOnDisconnect: false,
+    federate: [],
     rate: undefined,
   };
   for (const [key, value] of Object.entries(metadata)) {

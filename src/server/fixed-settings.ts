@@ -18,6 +18,7 @@ const FIXED: Record<string, (settings: ServerSettings) => unknown> = {
   jetstream: ({ jetstream }) => jetstream !== undefined,
   store_dir: ({ jetstream }) => jetstream?.storeDirectory,
   journal: ({ jetstream }) => jetstream?.journalUrl,
+  federation: ({ upstreams }) => upstreams,
   domain: ({ jetstream }) => jetstream?.domain,
   sync_interval: ({ jetstream }) => jetstream?.syncs,
   pid_file: ({ pidFile }) => pidFile,

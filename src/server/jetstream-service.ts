@@ -11,6 +11,7 @@ import type { Store } from '../storage/store.ts';
 import { DamageError } from '../storage/store.ts';
 import { systemClock } from '../support/clock.ts';
 import { importsApi, refuseApi } from './absent-jetstream.ts';
+import { FederationService } from './federation-service.ts';
 
 type Owner = Pick<MonitoredServer, 'hub' | 'log' | 'name'> & { readonly settings: ServerSettings };
 
@@ -24,6 +25,7 @@ export interface SharedTerm {
 /** The store, the engine on it, and the API in each account. */
 export class JetStreamService implements MonitoredJetStream {
   engine!: Engine;
+  readonly federation = new FederationService();
   /** Set for good once a write or a sync has failed. */
   failure: string | undefined;
   readonly #server: Owner;
@@ -44,8 +46,11 @@ export class JetStreamService implements MonitoredJetStream {
       mayThrowAway,
     );
     try {
+      await service.federation.load(server);
       await service.#openEngine(term);
+      service.federation.start();
     } catch (error) {
+      await service.federation.close();
       service.#removeIfThrowaway();
       throw error;
     }
@@ -112,7 +117,7 @@ export class JetStreamService implements MonitoredJetStream {
   async close(): Promise<void> {
     this.#stopApi();
     try {
-      await this.engine.close();
+      await Promise.all([this.engine.close(), this.federation.close()]);
     } finally {
       this.#removeIfThrowaway();
     }
@@ -131,6 +136,7 @@ export class JetStreamService implements MonitoredJetStream {
       store,
       domain,
       spaceOf: (account) => hub.account(account),
+      upstreamOf: (name, account, stream) => this.federation.find(name, account, stream),
       get maxPayloadBytes() {
         return hub.limits.maxPayloadBytes;
       },

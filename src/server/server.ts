@@ -109,7 +109,7 @@ export class Server implements MonitoredServer {
   }
 
   links(): LinkStatus[] {
-    return [...(this.#leaf.nodes?.statuses() ?? [])];
+    return [...(this.#leaf.nodes?.statuses() ?? []), ...(this.jetstream?.federation.statuses() ?? [])];
   }
 
   healthProblem(): string | undefined {

@@ -123,7 +123,6 @@ export async function openCluster(postgres) {
       connectClient('', {
         servers: nodes.map(({ url }) => url),
         reconnect: true,
-        waitOnFirstConnect: true,
         maxReconnectAttempts: -1,
         reconnectTimeWait: 50,
         reconnectJitter: 0,

@@ -9,6 +9,7 @@ const PATIENCE = { timeout: 1000 };
 
 /** Publishers and grouped workers that run through every fault, and the history that they record. */
 export async function startWorkload(cluster) {
+  await cluster.leader();
   const admin = await cluster.connect();
   const manager = await persistently(() => jetstreamManager(admin, PATIENCE));
   await persistently(() =>
@@ -40,9 +41,9 @@ export async function startWorkload(cluster) {
   async function work() {
     const connection = await cluster.connect();
     const pull = JSON.stringify({ batch: 1, expires: 500e6 });
-    while (isWorking) {
+    while (isWorking && !connection.isClosed()) {
       const job = await connection
-        .request('$JS.API.CONSUMER.MSG.NEXT.JOBS.Q', pull, PATIENCE)
+        .request('$JS.API.CONSUMER.MSG.NEXT.JOBS.Q', pull, { ...PATIENCE, noMux: true })
         .catch(() => {});
       if (!job?.reply) continue;
       const [sequence, turn] = job.reply.split('.').slice(5, 7).map(Number);

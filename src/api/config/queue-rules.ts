@@ -63,6 +63,17 @@ export function checkQueueKeys(
   );
 }
 
+export function checkFederation(config: ConsumerConfig, isUsable: (upstream: string) => boolean): void {
+  const { federate } = parseQueueSettings(config.metadata);
+  invalidIf(federate.length > 0 && config.deliver_subject, 'godwit.federate needs a pull queue');
+  for (const name of federate) {
+    invalidIf(
+      !isUsable(name),
+      `godwit.federate: the server's config has no upstream ${name} for this account and stream`,
+    );
+  }
+}
+
 /** Copies of the stream do not take messages away from it. */
 export function takesMessages(config: ConsumerConfig): boolean {
   return !config.direct && !config.sourcing;

@@ -8,7 +8,7 @@ import type { ApiRequest } from '../api-request.ts';
 import { admitConfig } from '../capacity.ts';
 import { withConsumerDefaults, withPause } from '../config/consumer-defaults.ts';
 import { checkConsumerConfig, checkConsumerUpdate } from '../config/consumer-rules.ts';
-import { checkQueueKeys, checkWorkQueue, takesMessages } from '../config/queue-rules.ts';
+import { checkFederation, checkQueueKeys, checkWorkQueue, takesMessages } from '../config/queue-rules.ts';
 import { type ConsumerRequest, readConsumerRequest } from '../config/schemas.ts';
 import { consumerInfoOf } from '../consumer-info.ts';
 import { refuseIf } from '../errors.ts';
@@ -52,6 +52,7 @@ function admit(
   replaced: ConsumerConfig | undefined,
 ): void {
   checkQueueKeys(config, replaced, host.config, request.origin);
+  checkFederation(config, (name) => host.upstreamNamed(name) !== undefined);
   if (host.config.retention === 'workqueue') checkWorkQueue(config, configsBeside(host, config.name));
   admitConfig(request.api.engine, config, replaced);
 }
