@@ -30,10 +30,8 @@ export interface BrowsedJob<Data> {
   priority: number;
   group: string | undefined;
   due: Date | undefined;
-  /** Why it is dead: `max_deliver` or `terminated`. */
+  /** Why it is dead: `max_deliver`, or `terminated: ` and the message of its `PermanentError`. */
   reason: string | undefined;
-  /** The message of the `PermanentError` that ended it. */
-  detail: string | undefined;
   /** True when the body was too large for a reply, and is left out. */
   truncated: boolean;
 }
@@ -52,7 +50,6 @@ interface Page {
     group?: string;
     due?: string;
     reason?: string;
-    detail?: string;
     truncated?: boolean;
   }[];
 }
@@ -95,7 +92,6 @@ export async function* browse<Data>(
         group: message.group,
         due: message.due ? new Date(message.due) : undefined,
         reason: message.reason,
-        detail: message.detail,
         truncated: message.truncated ?? false,
       };
     }

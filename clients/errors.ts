@@ -1,6 +1,6 @@
 import type { Added } from './add.ts';
 
-/** Thrown by a handler to say that trying again cannot help. The message becomes the dead letter's `detail`. */
+/** Thrown by a handler to say that trying again cannot help. The message ends the dead letter's `reason`. */
 export class PermanentError extends Error {
   override name = 'PermanentError';
 }

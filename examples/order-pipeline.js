@@ -53,7 +53,7 @@ const packer = shipping.work((job) => console.log(`shipped ${job.data.order}`));
 
 await untilIdle(payments);
 for await (const job of payments.browse({ state: 'dead' })) {
-  console.log(`dead letter ${job.data.order}: ${job.detail}`);
+  console.log(`dead letter ${job.data.order}: ${job.reason}`);
 }
 declinedCustomers.clear();
 console.log(`redrove ${await payments.redrive()} once the card was fixed`);

@@ -24,8 +24,6 @@ export interface QueuedMessage {
   /** When its delay, wait or lease ends. */
   dueMs: number | undefined;
   reason: string | undefined;
-  /** What the worker gave when it terminated it. */
-  detail: string | undefined;
   holder: Origin | undefined;
 }
 
@@ -61,6 +59,10 @@ export function stateOf(
   return subject && filter.matches(subject) ? STATE_OF_SLOT.get(source.kindOf(sequence)) : undefined;
 }
 
+function reasonOf({ reason, detail }: Lease): string {
+  return detail === '' ? DEATH_REASON_NAMES[reason] : `${DEATH_REASON_NAMES[reason]}: ${detail}`;
+}
+
 export function describe(queue: ConsumerState, sequence: number, state: QueueState): QueuedMessage {
   const lease = queue.ledger.leases.get(sequence);
   const stored = queue.stream.read(sequence);
@@ -77,13 +79,7 @@ export function describe(queue: ConsumerState, sequence: number, state: QueueSta
     priority: lease?.priority ?? summary.priority,
     group: groupNameOf(message, summary, queue.settings.groupBy) || undefined,
     dueMs: state === 'delayed' ? summary.dueMs(message.timeMicros) : waitsForLease ? lease?.dueMs : undefined,
-    reason:
-      lease && state === 'dead'
-        ? DEATH_REASON_NAMES[lease.reason]
-        : stored === 'damaged'
-          ? 'damaged'
-          : undefined,
-    detail: lease?.detail || undefined,
+    reason: lease && state === 'dead' ? reasonOf(lease) : stored === 'damaged' ? 'damaged' : undefined,
     holder: state === 'in_flight' ? lease?.holder : undefined,
   };
 }

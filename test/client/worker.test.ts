@@ -42,9 +42,9 @@ test('a permanent error, or a body that is no valid job, ends it at once with th
   await eventually(() => queue.stats()).toMatchObject({ ...EMPTY, dead: 3 });
   expect(worker.data()).toEqual([1]);
   expect(await collect(queue.browse({ state: 'dead' }))).toMatchObject([
-    { data: 1, attempts: 1, detail: expect.stringContaining('no such user') },
-    { data: undefined, detail: expect.stringContaining('job must be number') },
-    { data: undefined, bytes: Uint8Array.of(0xff), detail: expect.stringContaining('not JSON') },
+    { data: 1, attempts: 1, reason: 'terminated: no such user' },
+    { data: undefined, reason: expect.stringContaining('job must be number') },
+    { data: undefined, bytes: Uint8Array.of(0xff), reason: expect.stringContaining('not JSON') },
   ]);
 });
 

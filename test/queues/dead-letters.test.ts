@@ -50,9 +50,7 @@ test('keep records the reason of a term', async () => {
   const rig = await startWith('keep');
   await kill(rig, {}, '+TERM no such user');
   await rig.restart();
-  expect((await rig.operate('BROWSE.S.Q')).messages).toMatchObject([
-    { reason: 'terminated', detail: 'no such user' },
-  ]);
+  expect((await rig.operate('BROWSE.S.Q')).messages).toMatchObject([{ reason: 'terminated: no such user' }]);
 });
 
 test('a message published to a group whose first message is dead is delivered', async () => {

@@ -46,7 +46,6 @@ function describeQueued({
   group,
   dueMs,
   reason,
-  detail,
   holder,
 }: QueuedMessage): object {
   const due = dueMs === undefined ? undefined : formatTimeMicros(dueMs * 1000);
@@ -59,7 +58,6 @@ function describeQueued({
     group,
     due,
     reason,
-    detail,
     holder: worker,
   };
 }
@@ -78,7 +76,7 @@ function shortened(entry: QueuedMessage, roomBytes: number): object {
     data: undefined,
   };
   if (jsonBytes(short) <= roomBytes) return short;
-  const shorter = { ...short, hdrs: undefined, group: undefined, detail: undefined, holder: undefined };
+  const shorter = { ...short, hdrs: undefined, group: undefined, reason: undefined, holder: undefined };
   if (jsonBytes(shorter) <= roomBytes) return shorter;
   return { seq: entry.message.sequence, state: entry.state, truncated: true };
 }

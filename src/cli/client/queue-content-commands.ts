@@ -28,7 +28,6 @@ interface Browsed {
   group?: string;
   due?: string;
   reason?: string;
-  detail?: string;
   truncated?: boolean;
 }
 
@@ -127,9 +126,9 @@ function browsedAsJson({ hdrs, data = '', ...rest }: Browsed): object {
 }
 
 function browsedRow(message: Browsed): Cell[] {
-  const { seq, state, deliveries = 0, priority, group, subject, due, reason, detail, data = '' } = message;
+  const { seq, state, deliveries = 0, priority, group, subject, due, reason, data = '' } = message;
   const body = message.truncated ? '(too large to list)' : printableBytes(Buffer.from(data, 'base64'));
-  const why = detail ? `${reason}: ${preview(detail)}` : (reason ?? due);
+  const why = reason ? preview(reason) : due;
   return [String(seq), state, deliveries, priority, group, subject, why, preview(body)];
 }
 

@@ -15,7 +15,6 @@ export interface WireMessage {
   group?: string;
   due?: string;
   reason?: string;
-  detail?: string;
   holder?: { cid: number; name?: string };
   /** Too large for a reply, so it came without its body, or as little as its sequence. */
   truncated?: boolean;
@@ -55,7 +54,7 @@ export function fromStored({ hdrs = '', data = '', ...rest }: WireMessage): Show
   );
   return {
     ...rest,
-    reason: (rest.reason ? [rest.reason, rest.detail].filter(Boolean) : movedReason).join(': '),
+    reason: rest.reason ?? movedReason.join(': '),
     headers,
     body: bytesOf(binary.slice(0, MAX_SHOWN_BYTES)),
     bodyBytes: binary.length,
