@@ -11,11 +11,18 @@ groups:
           summary: "{{ $labels.stream }}/{{ $labels.queue }} has {{ $value | humanize }} messages waiting"
 
       - alert: GodwitQueueStuck
-        expr: godwit_queue_oldest_ready_age_seconds > 300
+        # What a dead worker held shows as retrying, not as ready, so it has no age. Raise the 10m
+        # above the longest wait in the queue's godwit.retry.
+        expr: |
+          godwit_queue_oldest_ready_age_seconds > 300
+          or ignoring (state) (
+            min_over_time(godwit_queue_messages{state="retrying"}[10m]) > 0
+            and ignoring (state) increase(godwit_queue_redeliveries_total[10m]) == 0
+          )
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: "A message in {{ $labels.stream }}/{{ $labels.queue }} has waited {{ $value | humanizeDuration }}"
+          summary: "Messages in {{ $labels.stream }}/{{ $labels.queue }} are ready or retrying, and no worker takes them"
 
       - alert: GodwitDeadLettersKept
         expr: godwit_queue_messages{state="dead"} > 0

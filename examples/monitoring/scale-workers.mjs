@@ -1,4 +1,4 @@
-// Runs one worker process for every 100 messages that a queue has ready or in flight, up to 8.
+// Runs one worker process for every 100 messages that a queue has ready, in flight or retrying, up to 8.
 //   node scale-workers.mjs http://127.0.0.1:8222 JOBS workers node my-worker.js
 // A worker should finish its message and exit on SIGTERM.
 import { spawn } from 'node:child_process';
@@ -15,12 +15,15 @@ if (!program) {
 }
 
 // Blocked messages wait for their group and delayed ones for their time: no new worker could take either.
+// Retrying ones count: what a dead worker held shows as retrying, and waits for the next worker.
 async function readDepth() {
   const response = await fetch(`${monitoringUrl}/metrics`, { signal: AbortSignal.timeout(INTERVAL_MS) });
   if (!response.ok) throw new Error(`/metrics answered ${response.status}`);
   return (await response.text())
     .split('\n')
-    .filter((line) => line.startsWith('godwit_queue_messages{') && /state="(ready|in_flight)"/.test(line))
+    .filter(
+      (line) => line.startsWith('godwit_queue_messages{') && /state="(ready|in_flight|retrying)"/.test(line),
+    )
     .filter((line) => line.includes(`stream="${stream}",queue="${queue}"`))
     .reduce((sum, line) => sum + Number(line.split(' ').at(-1)), 0);
 }

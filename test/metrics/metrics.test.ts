@@ -116,8 +116,9 @@ test('the alert rules and the manual name only metrics that exist, and the manua
 
 test('the scaling example starts workers as the queue deepens, and stops them as it empties', async () => {
   const server = await startQueueServer();
-  await server.addQueue();
+  const queue = await server.addQueue();
   await Promise.all(Array.from({ length: 150 }, () => server.publish('due')));
+  (await queue.next()).nak(3_600_000);
   await Promise.all(Array.from({ length: 100 }, () => server.publish('not due', { 'Godwit-Delay': '1h' })));
   const worker =
     "process.on('SIGTERM', () => process.exit(console.log('worker stopped'))); console.log('worker started'); setTimeout(() => {}, 60_000)";
