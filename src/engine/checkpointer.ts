@@ -60,6 +60,12 @@ export class Checkpointer {
     if (!this.#running && (this.#isWanted || isDue)) this.#take(position, durable);
   }
 
+  /** For a standby, which runs no timers and no turns. */
+  onBatchApplied(position: number, bytes: number): void {
+    this.#isWanted = !this.#running && this.#parts.timers.nowMs() - this.#lastMs >= LONGEST_INTERVAL_MS;
+    this.onBatchCut(position, bytes, undefined);
+  }
+
   /** The last checkpoint, once everything through the position is durable, so that the next start is quick. */
   async finish(position: number): Promise<void> {
     await this.settled();

@@ -17,7 +17,7 @@ export class StandbyUpkeep {
 
   afterBatch(position: number, bytes: number): void {
     const { context, catalog, checkpointer } = this.#engine;
-    checkpointer.onBatchCut(position, bytes, undefined);
+    checkpointer.onBatchApplied(position, bytes);
     if (context.time.lastMicros - this.#lastMicros < INTERVAL_MICROS) return;
     this.#lastMicros = context.time.lastMicros;
     for (const { stream } of catalog.entries.values()) {

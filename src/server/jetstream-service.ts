@@ -152,7 +152,7 @@ export class JetStreamService implements MonitoredJetStream {
         );
       },
     }).catch(async (error) => {
-      if (!(error instanceof DamageError)) throw error;
+      if (term || !(error instanceof DamageError)) throw error;
       throw await (await import('./store-tools/inspect-store.ts')).explainDamage(fileDisk, directory, error);
     });
   }

@@ -11,11 +11,19 @@ import {
 
 const BINDING_NAME = 'shared-journal';
 
+/** Batches hold times, so two histories that agree on one agree on all before it. */
+export interface BatchFingerprint {
+  position: number;
+  checksum: number;
+}
+
 /** Says that a store follows a journal in PostgreSQL, and so is not complete by itself. */
 export interface JournalBinding {
   journalId: string;
   /** False while the other files are being replaced by a snapshot. */
   isWhole: boolean;
+  /** The newest that the store had been given at its last checkpoint. */
+  lastBatch?: BatchFingerprint;
 }
 
 export async function readBinding(disk: Disk, directory: string): Promise<JournalBinding | undefined> {
@@ -24,10 +32,11 @@ export async function readBinding(disk: Disk, directory: string): Promise<Journa
   const bytes = readStart(disk, path);
   const parts =
     decodeFileHeader(bytes, path) &&
-    /^(whole|partial) (\w+)$/.exec(bytes.toString('utf8', FILE_HEADER_BYTES));
+    /^(whole|partial) (\w+)(?: (\d+) (\d+))?$/.exec(bytes.toString('utf8', FILE_HEADER_BYTES));
   if (!parts)
     throw new DamageError(path, 'it cannot be read; empty the directory, and the node will join again');
-  return { journalId: parts[2], isWhole: parts[1] === 'whole' };
+  const lastBatch = parts[3] ? { position: Number(parts[3]), checksum: Number(parts[4]) } : undefined;
+  return { journalId: parts[2], isWhole: parts[1] === 'whole', lastBatch };
 }
 
 /** Without a binding, makes the store stand alone again. */
@@ -39,7 +48,9 @@ export async function writeBinding(
   const path = join(directory, BINDING_NAME);
   if (binding) {
     await withFile(await disk.create(`${path}.new`, 'buffered'), async (file) => {
-      const text = `${binding.isWhole ? 'whole' : 'partial'} ${binding.journalId}`;
+      const { isWhole, journalId, lastBatch } = binding;
+      const fingerprint = lastBatch ? ` ${lastBatch.position} ${lastBatch.checksum}` : '';
+      const text = `${isWhole ? 'whole' : 'partial'} ${journalId}${fingerprint}`;
       await file.write([encodeFileHeader(Buffer.alloc(STORE_ID_BYTES)), Buffer.from(text)], 0);
       await file.sync('manifest');
     });

@@ -2,13 +2,15 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
-import { JournalRefusal } from '../../storage/postgres/database.ts';
+import { JournalOutage } from '../../storage/postgres/database.ts';
 import { DamageError } from '../../storage/store.ts';
 import type { Log } from '../../support/log.ts';
 import type { SharedTerm } from '../jetstream-service.ts';
 import { newNodeName, openSharedStore, prepareDirectory, type SharedStore } from './shared-store.ts';
 
 const RETRY_MS = 250;
+/** After a problem that takes an operator to mend, such as a changed password or a port in use. */
+const SLOW_RETRY_MS = 5000;
 
 /** The server, as far as leading and standing by go. */
 export interface Candidate {
@@ -30,17 +32,17 @@ export interface FailoverOptions {
  * journal, so each round starts again from the local checkpoint.
  */
 export class Failover {
-  /** Why this node does not lead; undefined while it does. */
-  problem: string | undefined = 'this node is joining the journal';
   readonly #options: FailoverOptions;
   readonly #candidate: Candidate;
   readonly #directory: string;
   readonly #nodeName = newNodeName();
   readonly #stopping = new AbortController();
+  #problem: string | undefined = 'this node is joining the journal';
   #shared: SharedStore | undefined;
   #running: Promise<void> | undefined;
   #endTerm: (cause: string) => void = () => {};
-  #onSettled: (refusal?: Error) => void = () => {};
+  /** Set until `start` has its outcome. */
+  #starting: { settle(): void; reject(refusal: unknown): void } | undefined;
 
   constructor(options: FailoverOptions, candidate: Candidate) {
     this.#options = options;
@@ -48,11 +50,16 @@ export class Failover {
     this.#directory = resolve(options.directory ?? mkdtempSync(join(tmpdir(), 'godwit-')));
   }
 
+  /** Why this node does not lead. Asks the lease, since after a pause no timer has run yet. */
+  get problem(): string | undefined {
+    return this.#problem ?? (this.#shared?.journal.isFenced ? 'this node no longer leads' : undefined);
+  }
+
   /** Resolves once the node leads, stands by, or is waiting for PostgreSQL. Rejects if it is refused. */
   async start(): Promise<void> {
     await prepareDirectory(this.#directory, this.#options.log);
     await new Promise<void>((settle, reject) => {
-      this.#onSettled = (refusal) => (refusal ? reject(refusal) : settle());
+      this.#starting = { settle, reject };
       this.#running = this.#run();
     });
   }
@@ -60,7 +67,7 @@ export class Failover {
   /** A leader goes on until the server has closed its engine, which lets the lease go. */
   async stop(): Promise<void> {
     this.#stopping.abort();
-    if (this.problem !== undefined) this.#shared?.journal.interrupt();
+    if (this.#problem !== undefined) this.#shared?.journal.interrupt();
     this.#endTerm('the server is stopping');
     await this.#running;
   }
@@ -72,20 +79,25 @@ export class Failover {
   async #run(): Promise<void> {
     const { signal } = this.#stopping;
     while (!signal.aborted) {
+      let retryMs = RETRY_MS;
       try {
         await this.#serveOneTerm();
       } catch (error) {
-        const { message } = error as Error;
+        const advice =
+          error instanceof DamageError ? '. Empty the directory, and the node will join again' : '';
+        const message = (error as Error).message + advice;
         if (signal.aborted) break;
-        if (error instanceof JournalRefusal || error instanceof DamageError) {
-          this.problem = `this node has given up: ${message}`;
-          this.#options.log.error({}, `This node will not lead: ${message}`);
-          this.#onSettled(error);
+        if (error instanceof JournalOutage) {
+          this.#report(`this node is waiting for the journal: ${message}`, 'warn');
+        } else if (this.#starting) {
+          this.#starting.reject(new Error(message));
           return;
+        } else {
+          this.#report(`this node cannot lead: ${message}`, 'error');
+          retryMs = SLOW_RETRY_MS;
         }
-        this.#report(`this node is waiting for the journal: ${message}`, 'warn');
       }
-      await delay(RETRY_MS, undefined, { signal }).catch(() => {});
+      await delay(retryMs, undefined, { signal }).catch(() => {});
     }
   }
 
@@ -109,12 +121,13 @@ export class Failover {
     try {
       await this.#candidate.lead({ store, directory: this.#directory, onFailure: onLeaseLost });
     } catch (error) {
-      await this.#candidate.stepDown();
+      // The engine closes the store too, but may not have been opened.
+      await this.#candidate.stepDown().finally(() => store.close());
       throw error;
     }
-    this.problem = undefined;
+    this.#problem = undefined;
     this.#options.log.info({ epoch: journal.lease.epoch }, 'This node leads');
-    this.#onSettled();
+    this.#settle();
     const cause = await ended;
     if (signal.aborted) return;
     this.#report(`this node has stepped down: ${cause}`, 'warn');
@@ -122,9 +135,14 @@ export class Failover {
     await this.#candidate.stepDown();
   }
 
-  #report(problem: string, level: 'info' | 'warn'): void {
-    if (problem !== this.problem) this.#options.log[level]({}, `T${problem.slice(1)}`);
-    this.problem = problem;
-    this.#onSettled();
+  #report(problem: string, level: 'info' | 'warn' | 'error'): void {
+    if (problem !== this.#problem) this.#options.log[level]({}, `T${problem.slice(1)}`);
+    this.#problem = problem;
+    this.#settle();
+  }
+
+  #settle(): void {
+    this.#starting?.settle();
+    this.#starting = undefined;
   }
 }

@@ -3,7 +3,7 @@ import { Account } from '../../routing/account.ts';
 import { fileDisk } from '../../storage/file-disk.ts';
 import { readBinding } from '../../storage/journal-binding.ts';
 import { openStore, type StoreOptions } from '../../storage/open-store.ts';
-import { Database, type DatabaseOptions, JournalRefusal } from '../../storage/postgres/database.ts';
+import { Database, type DatabaseOptions } from '../../storage/postgres/database.ts';
 import { joinJournal } from '../../storage/postgres/join-journal.ts';
 import { PostgresJournal, type SharedJournalOptions } from '../../storage/postgres/postgres-journal.ts';
 import { createTables } from '../../storage/postgres/schema.ts';
@@ -84,12 +84,6 @@ export async function openSharedStore(options: SharedStoreOptions): Promise<Shar
       openJournal: async (context) => new PostgresJournal({ ...options, journalId, isStoreBusy }, context),
     });
     return { store, journal: store.journal as PostgresJournal };
-  } catch (error) {
-    // Errors from PostgreSQL carry a code, if only an empty one. The directory's own will not go away.
-    const isLocal =
-      !(error instanceof JournalRefusal) &&
-      ((error as { code?: string }).code === undefined || 'syscall' in (error as Error));
-    throw isLocal ? new JournalRefusal((error as Error).message) : error;
   } finally {
     signal.removeEventListener('abort', hangUp);
     hangUp();

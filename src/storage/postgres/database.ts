@@ -1,8 +1,19 @@
 import type { Client, QueryResult, QueryResultRow } from 'pg';
 import type { Log } from '../../support/log.ts';
 
-/** Something that waiting will not mend. */
+/** Something that takes an operator to mend. */
 export class JournalRefusal extends Error {}
+
+/** Something that trying again should mend. */
+export class JournalOutage extends Error {
+  /** PostgreSQL's, or the system's. */
+  readonly code: string;
+
+  constructor(message: string, code = '') {
+    super(message);
+    this.code = code;
+  }
+}
 
 const CONNECT_TIMEOUT_MS = 2000;
 /** A wrong login, a missing database, or a lack of privileges. */
@@ -34,14 +45,15 @@ export class Database {
     values?: unknown[],
     name?: string,
   ): Promise<QueryResult<Row>> {
+    this.#connecting ??= this.#connect();
+    const connecting = this.#connecting;
     try {
-      this.#connecting ??= this.#connect();
-      return await (await this.#connecting).query<Row>({ text, values, name });
+      return await (await connecting).query<Row>({ text, values, name });
     } catch (error) {
-      this.#drop();
+      if (this.#connecting === connecting) this.#drop();
       const { code = '', message } = error as { code?: string; message: string };
       if (REFUSING_CODES.test(code)) throw new JournalRefusal(`PostgreSQL refuses: ${message}`);
-      throw error instanceof JournalRefusal ? error : Object.assign(new Error(message || code), { code });
+      throw error instanceof JournalRefusal ? error : new JournalOutage(message || code, code);
     }
   }
 
@@ -81,11 +93,13 @@ export class Database {
     // The next query meets the error too, and is the one to handle it.
     client.on('error', () => {});
     await client.connect();
-    // Setting each to itself keeps a later change on the server from weakening this session.
+    // Setting the first to itself keeps a later change on the server from weakening this session.
+    // The last keeps a node that vanished in a transaction from holding locks and dead rows for ever.
     const { rows } = await client.query<{ commit: string }>(
       `SELECT set_config('synchronous_commit', current_setting('synchronous_commit'), false) AS commit,
         set_config('application_name', $1, false), set_config('lock_timeout', '1s', false),
-        set_config('default_transaction_isolation', 'read committed', false), set_config('bytea_output', 'hex', false)`,
+        set_config('default_transaction_isolation', 'read committed', false), set_config('bytea_output', 'hex', false),
+        set_config('idle_in_transaction_session_timeout', '60s', false)`,
       [this.#options.nodeName],
     );
     if (rows[0].commit === 'off') {

@@ -18,12 +18,13 @@ export interface Joining {
 async function moveOntoJournal({ database, disk, directory }: Joining): Promise<string> {
   const checkpoint = new OpenCheckpoint(disk, directory);
   const { files, position } = checkpoint.manifest;
-  // Taken from the store, so that a move which was cut off after its commit is recognised.
-  const journalId = `${files.storeId.toString('hex')}_${position}`;
-  const move = async (): Promise<void> => {
+  // Part of the new id, so that a move which was cut off after its commit is recognised.
+  const suffix = `_${files.storeId.toString('hex')}_${position}`;
+  const move = async (): Promise<string> => {
     await database.query('SELECT FROM godwit_lease FOR UPDATE');
     const state = await readState(database);
-    if (state.journalId === journalId) return;
+    if (state.journalId.endsWith(suffix)) return state.journalId;
+    const journalId = state.journalId + suffix;
     if (state.lastPosition > 0 || state.holder !== null) {
       throw new JournalRefusal(
         `the store in ${directory} has data of its own, and the journal is in use: give this node an empty directory, or the store an empty journal`,
@@ -33,9 +34,9 @@ async function moveOntoJournal({ database, disk, directory }: Joining): Promise<
       'UPDATE godwit_lease SET journal_id = $1, snapshot_id = $1, snapshot_position = $2, trimmed_through = $2, snapshot_bytes = $3',
       [journalId, position, await uploadChunks(database, checkpoint, journalId)],
     );
+    return journalId;
   };
-  await database.transaction('', move).finally(() => checkpoint.close());
-  return journalId;
+  return database.transaction('', move).finally(() => checkpoint.close());
 }
 
 async function replaceStore(
@@ -68,8 +69,13 @@ async function bind(joining: Joining): Promise<string> {
   }
   const state = await readState(database);
   const isOurs = binding?.journalId === state.journalId;
-  if (!isOurs && position > 0)
-    throw new JournalRefusal(`the store in ${directory} belongs to another journal`);
+  // It joined while the journal was empty, and a store has been moved onto that since.
+  const cameEarly = position === 0 && state.journalId.startsWith(`${binding?.journalId}_`);
+  if (binding && !isOurs && !cameEarly) {
+    throw new JournalRefusal(
+      `the store in ${directory} belongs to another journal: check the URL, or give this node an empty directory`,
+    );
+  }
   if (!isOurs || !binding.isWhole || position < state.trimmedThrough) await replaceStore(joining, state);
   await removeLocalJournal(joining);
   return state.journalId;

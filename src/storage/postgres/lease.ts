@@ -1,5 +1,5 @@
 import type { Clock } from '../../support/clock.ts';
-import { Database, type DatabaseOptions } from './database.ts';
+import { Database, type DatabaseOptions, type JournalOutage } from './database.ts';
 import type { JournalState } from './schema.ts';
 
 /** A standby takes over once it has seen no renewal for this long. The same on every node, so it is no setting. */
@@ -60,7 +60,7 @@ export class Lease {
       );
       if (rowCount === 0) return false;
     } catch (error) {
-      if ((error as { code?: string }).code !== LOCK_NOT_AVAILABLE) throw error;
+      if ((error as JournalOutage).code !== LOCK_NOT_AVAILABLE) throw error;
       // A leader that froze in the middle of a statement would hold the row for ever.
       await this.#database.query(
         'SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1 AND xact_start IS NOT NULL',

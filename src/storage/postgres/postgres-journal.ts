@@ -1,6 +1,9 @@
+import { crc32 } from 'node:zlib';
+import { isDiskFull } from '../disk.ts';
+import { type BatchFingerprint, readBinding, writeBinding } from '../journal-binding.ts';
 import type { Journal } from '../store.ts';
 import type { StoreContext } from '../store-files.ts';
-import { Database, type DatabaseOptions, JournalRefusal } from './database.ts';
+import { Database, type DatabaseOptions, JournalOutage, JournalRefusal } from './database.ts';
 import { Lease } from './lease.ts';
 import { type JournalState, readState } from './schema.ts';
 import { Trimmer } from './trimmer.ts';
@@ -21,6 +24,12 @@ const READ_PAGE = `
     FROM godwit_batches WHERE position > $1 ORDER BY position LIMIT ${PAGE_ROWS}
   ) page WHERE bytes_before < ${PAGE_BYTES} ORDER BY position`;
 
+function lostCommits(position: number): JournalRefusal {
+  return new JournalRefusal(
+    `PostgreSQL has lost commits: it lacks batch ${position} as this node saw it. To keep what this store holds, use "godwit detach --offline"; to follow PostgreSQL, empty the store's directory`,
+  );
+}
+
 export interface SharedJournalOptions extends DatabaseOptions {
   journalId: string;
   /** Whether the local store is behind with what it has been given. */
@@ -40,6 +49,7 @@ export class PostgresJournal implements Journal {
   readonly #database: Database;
   readonly #trimmer: Trimmer;
   #position = 0;
+  #lastBatch: BatchFingerprint | undefined;
   #isInterrupted = false;
 
   constructor(options: SharedJournalOptions, context: StoreContext) {
@@ -64,6 +74,8 @@ export class PostgresJournal implements Journal {
   /** Goes on for as long as this node is a standby: it resolves on promotion, with the journal read to its end. */
   async replay(afterPosition: number, onBatch: (batch: Buffer, position: number) => void): Promise<void> {
     this.#position = afterPosition;
+    this.#lastBatch = (await readBinding(this.#context.disk, this.#context.directory))?.lastBatch;
+    await this.#checkHistory();
     for (;;) {
       const state = await this.#checkedState();
       const isFree = this.lease.isFree(state);
@@ -80,11 +92,12 @@ export class PostgresJournal implements Journal {
     const { epoch } = this.lease;
     for (let isInDoubt = false; this.lease.isHeld; isInDoubt = true) {
       try {
-        if (isInDoubt) await this.#checkNothingIsMissing(position);
+        if (isInDoubt) await this.#checkHistory();
         const isStored =
           (await this.#database.query(INSERT_BATCH, [position, epoch, batch], 'append')).rowCount === 1 ||
           (await this.#database.query(CONFIRM_BATCH, [position, epoch])).rowCount === 1;
         if (!isStored) break;
+        this.#advance(batch);
         this.#trimmer.onAppended(batch.length);
         return;
       } catch (error) {
@@ -97,6 +110,12 @@ export class PostgresJournal implements Journal {
   }
 
   async trimThrough(): Promise<void> {
+    const { disk, directory } = this.#context;
+    const binding = { journalId: this.#options.journalId, isWhole: true, lastBatch: this.#lastBatch };
+    await writeBinding(disk, directory, binding).catch((error) => {
+      // The older fingerprint stays, and is still true.
+      if (!isDiskFull(error)) throw error;
+    });
     if (this.lease.isHeld) this.#trimmer.onCheckpoint(this.lease.epoch);
   }
 
@@ -113,19 +132,24 @@ export class PostgresJournal implements Journal {
 
   async #checkedState(): Promise<JournalState> {
     const state = await readState(this.#database);
-    if (state.journalId !== this.#options.journalId) throw new Error('the journal has been replaced');
-    if (state.lastPosition < this.#position) {
-      throw new JournalRefusal(
-        `this store has ${this.#position} batches, and PostgreSQL only ${state.lastPosition}: it has lost commits. To keep what the store holds, use "godwit detach --offline"`,
-      );
-    }
+    if (state.journalId !== this.#options.journalId) throw new JournalOutage('the journal has been replaced');
+    if (state.lastPosition < this.#position) throw lostCommits(this.#position);
     return state;
   }
 
-  /** The connection may have come back to a PostgreSQL that failed over to a replica which was behind. */
-  async #checkNothingIsMissing(position: number): Promise<void> {
-    this.#position = position - 1;
-    await this.#checkedState();
+  /** A new connection may reach a PostgreSQL that failed over to a replica which was behind, and has been written since. */
+  async #checkHistory(): Promise<void> {
+    if (!this.#lastBatch) return;
+    const { position, checksum } = this.#lastBatch;
+    const { rows } = await this.#database.query('SELECT batch FROM godwit_batches WHERE position = $1', [
+      position,
+    ]);
+    const { trimmedThrough } = await this.#checkedState();
+    if (rows[0] ? crc32(rows[0].batch) !== checksum : position > trimmedThrough) throw lostCommits(position);
+  }
+
+  #advance(batch: Buffer): void {
+    this.#lastBatch = { position: ++this.#position, checksum: crc32(batch) };
   }
 
   async #readThrough(
@@ -140,8 +164,9 @@ export class PostgresJournal implements Journal {
       );
       for (const row of rows.length > 0 ? rows : [undefined]) {
         if (Number(row?.position) !== this.#position + 1 || !row)
-          throw new Error('this store has fallen behind the trimmed journal');
-        onBatch(row.batch, ++this.#position);
+          throw new JournalOutage('this store has fallen behind the trimmed journal');
+        this.#advance(row.batch);
+        onBatch(row.batch, this.#position);
       }
       while (this.#options.isStoreBusy()) await this.#pause();
     }
@@ -150,6 +175,6 @@ export class PostgresJournal implements Journal {
   async #pause(): Promise<void> {
     if (!this.#isInterrupted)
       await new Promise<void>((resolve) => this.#context.clock.after(POLL_MS, resolve));
-    if (this.#isInterrupted) throw new Error('this node has left the journal');
+    if (this.#isInterrupted) throw new JournalOutage('this node has left the journal');
   }
 }

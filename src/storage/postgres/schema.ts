@@ -68,7 +68,7 @@ export async function readState(database: Database): Promise<JournalState> {
   }
   if (lease.is_retired) {
     throw new JournalRefusal(
-      'the journal was retired by "godwit detach": drop its godwit_ tables to begin a new one',
+      'the journal was retired by "godwit detach": drop its godwit_ tables to begin a new one. If that command was cut off, finish it with --offline',
     );
   }
   return {
