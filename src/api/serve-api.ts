@@ -1,4 +1,5 @@
 import type { Engine } from '../engine/engine.ts';
+import { FOLLOWER_REPLY_PREFIX } from '../engine/following/upstream-link.ts';
 import { Message } from '../protocol/message.ts';
 import { internalOrigin, type Origin, type Subscription } from '../routing/subject-space.ts';
 import type { Api } from './api-request.ts';
@@ -26,8 +27,21 @@ export function requestCountsOf(account: Api['account']): Api['counts'] {
   return counts;
 }
 
+/**
+ * Clients choose where the server's answers, deliveries and republished messages go. Taken for requests,
+ * those would run with the server's own permissions. Only mirrors and sources make requests from within.
+ */
+function isRequest(message: Message, origin: Origin): boolean {
+  return origin.kind !== 'internal' || message.reply().startsWith(FOLLOWER_REPLY_PREFIX);
+}
+
 function subscriptionTo(prefix: string, deliver: Subscription['deliver']): Subscription {
-  return { subject: `${prefix}>`, queue: undefined, owner: internalOrigin, deliver };
+  return {
+    subject: `${prefix}>`,
+    queue: undefined,
+    owner: internalOrigin,
+    deliver: (message, origin) => isRequest(message, origin) && deliver(message, origin),
+  };
 }
 
 /** A domain's prefix is another name for the API, and leads to buckets as well. */

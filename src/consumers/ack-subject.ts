@@ -5,6 +5,10 @@ const DOT = 46;
 const ZERO = 48;
 const NUMBERS_BYTES = 5 * 21;
 
+export function ackPrefixOf(stream: string, domain: string | undefined): string {
+  return `$JS.ACK.${domain ? `${domain}._.` : ''}${stream}.`;
+}
+
 /**
  * One consumer's ack subjects: `$JS.ACK.<stream>.<consumer>.<attempt>.<sequence>.<consumer sequence>.<time>.<pending>`.
  * A domain and an unused account token go before the stream, in the longer form that clients also read.
@@ -20,7 +24,7 @@ export class AckSubject {
   readonly #prefixBytes: number;
 
   constructor(stream: string, consumer: string, domain: string | undefined) {
-    const prefix = `$JS.ACK.${domain ? `${domain}._.` : ''}${stream}.${consumer}.`;
+    const prefix = `${ackPrefixOf(stream, domain)}${consumer}.`;
     this.filter = `${prefix}*.*.*.*.*`;
     this.#prefixBytes = Buffer.byteLength(prefix);
     this.bytes = Buffer.alloc(this.#prefixBytes + NUMBERS_BYTES);

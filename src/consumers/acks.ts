@@ -1,6 +1,6 @@
 import { encodeStatus } from '../protocol/headers.ts';
 import type { Message } from '../protocol/message.ts';
-import type { Origin } from '../routing/subject-space.ts';
+import { internalOrigin, type Origin } from '../routing/subject-space.ts';
 import { equalBytes, NO_BYTES } from '../support/bytes.ts';
 import { parseDurationMs } from '../support/time-text.ts';
 import type { Consumer } from './consumer.ts';
@@ -74,7 +74,9 @@ function actOnVerb(consumer: Consumer, message: Message, origin: Origin, lease: 
 export function handleAck(consumer: Consumer, message: Message, origin: Origin): void {
   const { ackSubject, state, around } = consumer;
   const { output, scheduler } = around.context;
-  if (!ackSubject.read(message.bytes, message.subjectStart, message.subjectEnd)) return;
+  // The server's own answer to a reply subject of someone's choosing is no ack.
+  if (origin === internalOrigin || !ackSubject.read(message.bytes, message.subjectStart, message.subjectEnd))
+    return;
   scheduler.throttle(origin);
   const lease = state.ledger.leases.get(ackSubject.sequence);
   if (state.ledger.isSuperseded(lease, ackSubject.consumerSequence)) {

@@ -53,7 +53,8 @@ export class CommitLoop implements Recorder, Scheduler {
     record.first = first;
     record.second = second;
     record.third = third;
-    record.text = text;
+    // As replay will read it: UTF-8 has no lone surrogates. The copy also frees the request that it was cut from.
+    record.text = text === '' ? text : Buffer.from(text).toString();
     record.message = undefined;
     record.timeMicros = this.#parts.time.nowMicros();
     this.#commit(target);

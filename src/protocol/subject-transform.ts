@@ -39,7 +39,7 @@ function wholeNumber(text: string | undefined, token: string): number {
 
 function compilePart(token: string, wildcardPositions: readonly number[], random: Random): Part {
   const call = CALL.exec(token.replace(/^\$(\d+)$/, '{{wildcard($1)}}'));
-  if (!call && !/\{\{.*\}\}/.test(token)) return () => token;
+  if (!call && !/\{\{.*\}\}/s.test(token)) return () => token;
   const name = call?.[1].toLowerCase() ?? '';
   const texts = call?.[2].split(',').map((text) => text.trim()) ?? [];
   const expectCount = (count: number): void => {

@@ -13,9 +13,19 @@ export interface PurgeRequest {
 }
 
 function lastToPurge({ log }: Stream, filter: SubjectFilter, { sequence, keep = 0 }: PurgeRequest): number {
-  let last = sequence ? Math.min(sequence - 1, log.lastSequence) : log.lastSequence;
-  for (let kept = 0; kept < keep && last > 0; kept++) last = log.previous(last, filter) - 1;
-  return last;
+  if (keep === 0) return sequence ? Math.min(sequence - 1, log.lastSequence) : log.lastSequence;
+  let left = keep;
+  for (const block of log.blocks.all.toReversed()) {
+    if (filter.takesAll && block.liveCount < left) {
+      left -= block.liveCount;
+      continue;
+    }
+    for (let index = block.count - 1; index >= 0; index--) {
+      const matches = block.flags[index] !== 0 && filter.matches(log.subjects.byId(block.subjectIds[index]));
+      if (matches && --left === 0) return block.sequenceAt(index) - 1;
+    }
+  }
+  return 0;
 }
 
 /** Purges what is stored now, in slices, so that a large purge holds up nobody. A small one ends within the call. */

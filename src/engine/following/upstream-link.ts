@@ -9,6 +9,7 @@ import { Timer } from '../../support/timer-queue.ts';
 
 /** A working link hears a heartbeat every second. */
 const SILENCE_MS = 5000;
+export const FOLLOWER_REPLY_PREFIX = '$JSC.R.';
 
 export interface Delivery {
   message: Message;
@@ -51,7 +52,7 @@ export class UpstreamLink {
   #isOpen = false;
 
   constructor(context: Context, space: SubjectSpace, plan: LinkPlan) {
-    const reply = `$JSC.R.${randomId(context.random, 12)}`;
+    const reply = FOLLOWER_REPLY_PREFIX + randomId(context.random, 12);
     this.#context = context;
     this.#space = space;
     this.#plan = plan;

@@ -4,7 +4,7 @@ import type { StreamSourceConfig } from '../../streams/stream-config.ts';
 import { NO_BYTES } from '../../support/bytes.ts';
 import { randomId } from '../../support/random.ts';
 import type { StreamHost } from '../stream-host.ts';
-import type { LinkPlan } from './upstream-link.ts';
+import { FOLLOWER_REPLY_PREFIX, type LinkPlan } from './upstream-link.ts';
 
 const SECOND_NS = 1e9;
 
@@ -94,5 +94,5 @@ export function openingOf(
 /** Lets an upstream stop holding messages for a follower that is gone. Nobody awaits the answer. */
 export function farewellOf(host: StreamHost, source: StreamSourceConfig): { subject: string; reply: string } {
   const subject = `${apiPrefixOf(source)}.CONSUMER.DELETE.${source.name}.${consumerNameOf(host, source)}`;
-  return { subject, reply: `$JSC.R.${randomId(host.context.random, 12)}` };
+  return { subject, reply: FOLLOWER_REPLY_PREFIX + randomId(host.context.random, 12) };
 }

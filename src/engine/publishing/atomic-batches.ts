@@ -2,16 +2,21 @@ import type { ApiError } from '../../protocol/api-error.ts';
 import { meetsRequiredLevel } from '../../protocol/api-level.ts';
 import type { Message } from '../../protocol/message.ts';
 import type { Origin } from '../../routing/subject-space.ts';
+import { refusals } from '../../streams/errors.ts';
 import { PendingWrites } from '../../streams/pending-writes.ts';
 import { contentBytesOf } from '../../streams/stored-message.ts';
 import type { StreamHost } from '../stream-host.ts';
 import { Draft } from './draft.ts';
 import { featureRefusals } from './errors.ts';
+import { ACK_HEADER } from './exactly-once.ts';
 import { MAX_BATCH_ID_LENGTH, OpenBatches } from './open-batches.ts';
 
 const MAX_OPEN_PER_STREAM = 50;
 const MAX_MESSAGES = 1000;
 const MAX_BYTES = 64 << 20;
+/** What a held message and each of its parsed headers take, beyond their bytes. */
+const BYTES_PER_MESSAGE = 512;
+const BYTES_PER_HEADER = 128;
 
 interface Batch {
   entries: { draft: Draft; origin: Origin }[];
@@ -44,6 +49,10 @@ export class AtomicBatches {
     if (!meetsRequiredLevel(message.headers())) {
       this.#abandon(id, 'unsupported', featureRefusals.apiLevelTooLow());
     }
+    if (commit === 'eob' && draft.headers.some(([name]) => ACK_HEADER.test(name))) {
+      const cause = 'Godwit-Ack goes on a message of the batch, not on its eob marker, which is not stored';
+      this.#abandon(id, 'incomplete', refusals.badRequest(cause));
+    }
     if (commit !== 'eob') this.#add(id, batch, draft, origin, contentBytesOf(message));
     if (commit === '') this.#host.intake.answer(message);
     else this.#commit(id, batch, message);
@@ -73,7 +82,8 @@ export class AtomicBatches {
       this.#abandon(id, 'large', featureRefusals.batchTooLarge(String(MAX_MESSAGES)));
     if (batch.bytes > MAX_BYTES)
       this.#abandon(id, 'large', featureRefusals.batchTooLarge(`${MAX_BYTES} bytes`));
-    if (!this.open.grow(id, bytes)) this.#abandon(id, 'large', featureRefusals.tooManyAtomic());
+    const heldBytes = bytes + BYTES_PER_MESSAGE + draft.headers.length * BYTES_PER_HEADER;
+    if (!this.open.grow(id, heldBytes)) this.#abandon(id, 'large', featureRefusals.tooManyAtomic());
     batch.entries.push({ draft, origin });
   }
 

@@ -1,6 +1,7 @@
+import { ackPrefixOf } from '../../consumers/ack-subject.ts';
 import { ApiError } from '../../protocol/api-error.ts';
 import type { Message } from '../../protocol/message.ts';
-import type { Origin } from '../../routing/subject-space.ts';
+import { internalOrigin, type Origin } from '../../routing/subject-space.ts';
 import { HeaderSummary } from '../../streams/header-summary.ts';
 import { writeDecimal } from '../../support/bytes.ts';
 import type { StreamHost } from '../stream-host.ts';
@@ -30,6 +31,7 @@ export class Intake {
 
   handle(message: Message, origin: Origin): void {
     const { context, publisher } = this.#host;
+    if (origin === internalOrigin && this.#isOwnDelivery(message)) return;
     context.scheduler.throttle(origin);
     summary.scan(message);
     try {
@@ -61,6 +63,13 @@ export class Intake {
   stop(): void {
     this.#atomic.open.clear();
     this.#fast.open.clear();
+  }
+
+  /** Stored, it would be delivered and stored again, until the disk is full. */
+  #isOwnDelivery(message: Message): boolean {
+    const { stream, account } = this.#host;
+    const reply = message.reply();
+    return [undefined, account.domain].some((domain) => reply.startsWith(ackPrefixOf(stream.name, domain)));
   }
 
   #confirm(request: Message, sequence: number): void {

@@ -1,10 +1,10 @@
 import type { Message } from '../../protocol/message.ts';
 import { SubjectTransform } from '../../protocol/subject-transform.ts';
+import { isValidFilter } from '../../protocol/subjects.ts';
 import type { Origin } from '../../routing/subject-space.ts';
 import { refusals } from '../../streams/errors.ts';
 import { DEAD_LETTER_HEADER, HeaderSummary } from '../../streams/header-summary.ts';
 import type { PendingWrites } from '../../streams/pending-writes.ts';
-import { RecordKind, RemovalCause } from '../../streams/records.ts';
 import type { StreamHost } from '../stream-host.ts';
 import { checkConditions, checkRollup } from './conditions.ts';
 import { countPublish } from './counters.ts';
@@ -12,6 +12,7 @@ import { Draft } from './draft.ts';
 import { featureRefusals } from './errors.ts';
 import { ACK_HEADER, checkCurrent, completeStep, type Step, stepOf } from './exactly-once.ts';
 import { Republisher } from './republisher.ts';
+import { rollUp } from './rollup.ts';
 
 const MAX_HEADER_BYTES = 65_535;
 const MAX_SUBJECT_BYTES = 65_535;
@@ -116,13 +117,20 @@ export class Publisher {
   storeCopy(given: Message | Draft, placement: Placement = {}): number {
     const draft = given instanceof Draft ? given : Draft.of(given);
     if (!(given instanceof Draft)) draft.subject = this.transformed(draft.subject);
+    // It may come from a header or a source's transform. Indexes and the wire both split on white space.
+    if (/^$|[ \t\n]/.test(draft.subject))
+      throw refusals.badRequest('the subject is empty or has white space');
     const message = draft.toMessage();
     this.#checkRoomFor(message);
     return this.#storeWithEffects(draft, message, placement);
   }
 
   transformed(subject: string): string {
-    return this.#transform?.apply(subject) ?? subject;
+    const result = this.#transform?.apply(subject);
+    if (result === undefined) return subject;
+    if (!isValidFilter(result))
+      throw refusals.badRequest(`the subject transform makes no valid subject of ${subject}`);
+    return result;
   }
 
   #duplicateOf(message: Message, pending: PendingWrites | undefined): number {
@@ -164,10 +172,8 @@ export class Publisher {
     if (stream.log.has(sequence)) expiry.onStored(draft, sequence, timeMicros);
     schedules.onStored(draft, sequence, timeMicros);
     const rollup = stream.config.allow_rollup_hdrs ? draft.get('Nats-Rollup').toLowerCase() : '';
-    if (rollup === 'sub' || rollup === 'all') {
-      const filter = rollup === 'sub' ? draft.subject : '';
-      context.recorder.commit(stream, RecordKind.removeRange, 1, sequence - 1, RemovalCause.purge, filter);
-    }
+    if (rollup === 'sub' || rollup === 'all')
+      rollUp(this.#host, sequence, rollup === 'sub' ? message.subject() : undefined);
     return sequence;
   }
 
