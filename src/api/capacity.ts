@@ -1,47 +1,77 @@
+import { type ConsumerConfig, filtersOf } from '../consumers/consumer-config.ts';
 import type { Engine } from '../engine/engine.ts';
 import type { JetStreamAccount } from '../engine/jetstream-account.ts';
+import { MEMORY_BUDGETS } from '../engine/memory-budgets.ts';
+import { hasWildcard } from '../protocol/subjects.ts';
 import type { StreamConfig } from '../streams/stream-config.ts';
 import type { Api } from './api-request.ts';
 import { refuseIf } from './errors.ts';
 import type { ApiLimits } from './limits.ts';
 
-/** Every checkpoint holds all configs, so they have a budget even where the operator sets no limit. */
-const CONFIG_BUDGET_BYTES = 256 * 1024 * 1024;
 const BYTES_BESIDE_A_CONFIG = 1024;
 
 type Storage = StreamConfig['storage'];
+type Config = StreamConfig | ConsumerConfig;
 
-const configSizes = new WeakMap<object, number>();
+interface Cost {
+  bytes: number;
+  objects: number;
+}
+
+const NO_COST: Cost = { bytes: 0, objects: 0 };
+const configCosts = new WeakMap<Config, Cost>();
 /** Never too low. Deletions are noticed by counting again when it passes the budget. */
-const configEstimates = new WeakMap<Engine, number>();
+const costEstimates = new WeakMap<Engine, Cost>();
 
-function sizeOf(config: object): number {
-  const bytes = configSizes.get(config) ?? Buffer.byteLength(JSON.stringify(config)) + BYTES_BESIDE_A_CONFIG;
-  configSizes.set(config, bytes);
-  return bytes;
+function costOf(config: Config): Cost {
+  const { mirror, sources = [] } = config as StreamConfig;
+  const cost = configCosts.get(config) ?? {
+    bytes: Buffer.byteLength(JSON.stringify(config)) + BYTES_BESIDE_A_CONFIG,
+    objects: 1 + sources.length + (mirror ? 1 : 0),
+  };
+  configCosts.set(config, cost);
+  return cost;
 }
 
-function countConfigBytes({ catalog }: Engine): number {
-  let bytes = 0;
+function plus(left: Cost, right: Cost, sign = 1): Cost {
+  return { bytes: left.bytes + sign * right.bytes, objects: left.objects + sign * right.objects };
+}
+
+function countCosts({ catalog }: Engine): Cost {
+  let total = NO_COST;
   for (const { stream, consumers } of catalog.entries.values()) {
-    bytes += sizeOf(stream.config);
-    for (const consumer of consumers) bytes += sizeOf(consumer.config);
+    total = plus(total, costOf(stream.config));
+    for (const consumer of consumers) total = plus(total, costOf(consumer.config));
   }
-  return bytes;
+  return total;
 }
 
-/** Makes room for a stream's or consumer's config, or refuses it. */
-export function admitConfig(engine: Engine, config: object, replaced: object | undefined): void {
-  const growthBytes = sizeOf(config) - (replaced ? sizeOf(replaced) : 0);
-  if (growthBytes <= 0) return;
-  let bytes = (configEstimates.get(engine) ?? Number.POSITIVE_INFINITY) + growthBytes;
-  if (bytes > CONFIG_BUDGET_BYTES) bytes = countConfigBytes(engine) + growthBytes;
+function fits({ bytes, objects }: Cost): boolean {
+  return bytes <= MEMORY_BUDGETS.configBytes && objects <= MEMORY_BUDGETS.objects;
+}
+
+/** Makes room for a stream's or consumer's config, or refuses it, even where the operator sets no limit. */
+export function admitConfig(engine: Engine, config: Config, replaced: Config | undefined): void {
+  const growth = plus(costOf(config), replaced ? costOf(replaced) : NO_COST, -1);
+  if (growth.bytes <= 0 && growth.objects <= 0) return;
+  let held = costEstimates.get(engine);
+  if (!held || !fits(plus(held, growth))) held = countCosts(engine);
+  const total = plus(held, growth);
+  refuseIf(!fits(total), 'serverFull', 'the server holds as many streams and consumers as it can');
+  costEstimates.set(engine, total);
+}
+
+/** A `last_per_subject` consumer holds a sequence for each subject, until it has read them all. */
+export function admitStartingPoint({ catalog }: Engine, config: ConsumerConfig): void {
+  if (config.deliver_policy !== 'last_per_subject' || !filtersOf(config).some(hasWildcard)) return;
+  let held = 0;
+  for (const { consumers } of catalog.entries.values())
+    for (const { source } of consumers) held += source.cursor.startingCount;
   refuseIf(
-    bytes > CONFIG_BUDGET_BYTES,
+    held >= MEMORY_BUDGETS.startingSequences,
     'serverFull',
-    'the server holds as many streams and consumers as it can',
+    'too many last_per_subject consumers have yet to read their first messages',
   );
-  configEstimates.set(engine, bytes);
 }
 
 /** Unlike with other limits, 0 here allows nothing. */

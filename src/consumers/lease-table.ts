@@ -34,6 +34,8 @@ export class LeaseTable {
   inFlightCount = 0;
   slotCount = 0;
   redeliveredCount = 0;
+  /** Of the texts that dead leases were terminated with. */
+  detailCharacters = 0;
   readonly #byDeadline = new Heap<Lease>((left, right) =>
     left.dueMs === right.dueMs ? left.sequence < right.sequence : left.dueMs < right.dueMs,
   );
@@ -126,6 +128,7 @@ export class LeaseTable {
   #tally(lease: Lease, change: number): void {
     this.#mapOf(lease).isChanged = true;
     if (lease.state === LeaseState.inFlight) this.inFlightCount += change;
+    else if (lease.state === LeaseState.dead) this.detailCharacters += change * lease.detail.length;
     if (lease.holdsSlot) this.slotCount += change;
     if (lease.deliveries > 1) this.redeliveredCount += change;
   }

@@ -5,6 +5,8 @@ import { DeathReason, type Lease, LeaseState } from './lease.ts';
 import type { Surroundings } from './surroundings.ts';
 
 const MAX_DETAIL_CHARACTERS = 1024;
+/** A checkpoint writes a queue's texts as one string, and a string has a limit. */
+const MAX_KEPT_DETAIL_CHARACTERS = 8 << 20;
 
 /** Decides what becomes of a delivery that is acked, fails or is given up on. */
 export class Outcomes {
@@ -66,7 +68,11 @@ export class Outcomes {
       reason: detail || undefined,
     });
     if (this.#state.settings.deadLetter === undefined || lease.isRemoved) this.settle(lease);
-    else this.#bury(lease, DeathReason.terminated, detail);
+    else {
+      const hasRoom =
+        this.#state.ledger.leases.detailCharacters + detail.length <= MAX_KEPT_DETAIL_CHARACTERS;
+      this.#bury(lease, DeathReason.terminated, hasRoom ? detail : '');
+    }
   }
 
   /** A queue keeps a message that cannot be read as dead, in plain view. Other consumers go past it. */

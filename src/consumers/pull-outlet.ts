@@ -1,13 +1,16 @@
 import type { Origin } from '../routing/subject-space.ts';
+import { Timer } from '../support/timer-queue.ts';
 import type { Consumer } from './consumer.ts';
 import { parsePull } from './pull-request.ts';
 import { PullerGroups } from './puller-groups.ts';
 import type { Outlet, Taker } from './surroundings.ts';
-import { WaitingPull } from './waiting-pull.ts';
+import { budgetedBytesOf, WaitingPull } from './waiting-pull.ts';
 
 /** Whatever `max_waiting` says. */
 const MAX_WAITING = 65_536;
 const CONGESTION_RETRY_MS = 5;
+/** How often pulls are looked over for those whose client has gone, which count against the budget till then. */
+const SWEEP_INTERVAL_MS = 60_000;
 /** How much a pull may be sent between checks that its client keeps up. */
 const UNCHECKED_BYTES = 1 << 20;
 
@@ -22,6 +25,10 @@ export class PullOutlet implements Outlet {
   readonly #consumer: Consumer;
   /** Borrowed pulls come last. */
   readonly #waiting: WaitingPull[] = [];
+  readonly #sweepTimer = new Timer(() => this.#sweep());
+  #noWaitCount = 0;
+  /** The routing generation in which all of them last had a listener. */
+  #sweptGeneration = -1;
   #hasHadOwnPull = false;
 
   constructor(consumer: Consumer) {
@@ -35,18 +42,25 @@ export class PullOutlet implements Outlet {
 
   /** Forgets the pulls that nobody listens to any more. */
   waitingCount(): number {
+    const { generation } = this.#consumer.around.space;
+    if (generation === this.#sweptGeneration) return this.#waiting.length;
     for (const pull of this.#waiting.filter((other) => !this.#isHeard(other))) this.#end(pull);
+    this.#sweptGeneration = generation;
     return this.#waiting.length;
   }
 
-  /** How many messages this site's own workers are waiting for. */
-  ownDemand(): number {
+  /** How many messages this site's own workers are waiting for, if each has about this size. */
+  ownDemand(messageBytes: number): number {
     const { priority_groups: hasPolicy } = this.#consumer.state.config;
     this.waitingCount();
     const served = this.#waiting.filter(
       (pull) => !pull.isBorrowed && (!hasPolicy || this.groups.judge(pull.options) === 'serve'),
     );
-    return served.reduce((sum, pull) => sum + (this.#isCongested(pull) ? 0 : pull.messagesLeft), 0);
+    return served.reduce((sum, pull) => {
+      const fitting =
+        pull.options.maxBytes > 0 ? Math.floor(pull.bytesLeft / messageBytes) : pull.messagesLeft;
+      return sum + (this.#isCongested(pull) ? 0 : Math.min(pull.messagesLeft, Math.max(fitting, 1)));
+    }, 0);
   }
 
   isAttended(): boolean {
@@ -56,12 +70,14 @@ export class PullOutlet implements Outlet {
   add(inbox: string, body: string, origin: Origin, isBorrowed: boolean): void {
     const consumer = this.#consumer;
     const { config } = consumer.state;
-    const { time, timers } = consumer.around.context;
+    const { time, timers, pullMemory } = consumer.around.context;
     const options = parsePull(body, config);
-    const limit = Math.min(config.max_waiting || MAX_WAITING, MAX_WAITING);
+    // With the budget spent a consumer still gets one pull, so that a flood on another stops no queue.
+    const isSpent = pullMemory.overfilledBy(budgetedBytesOf(inbox));
+    const limit = isSpent ? 1 : Math.min(config.max_waiting || MAX_WAITING, MAX_WAITING);
     if (typeof options === 'string') consumer.sendStatus(inbox, options);
     else if (!this.groups.onPull(options)) consumer.sendStatus(inbox, '423 Nats-Pin-Id mismatch');
-    else if (this.#waiting.length >= limit && this.waitingCount() >= limit) {
+    else if (!this.#makeRoom(limit, isBorrowed)) {
       // A client that expects heartbeats retries when they fail to come; told at once, it would spin.
       if (options.heartbeatMs === 0) consumer.sendStatus(inbox, '409 Exceeded MaxWaiting');
     } else {
@@ -71,6 +87,9 @@ export class PullOutlet implements Outlet {
       pull.isBorrowed = isBorrowed;
       this.#hasHadOwnPull ||= !isBorrowed;
       this.#enqueue(pull);
+      this.#tally(pull, 1);
+      this.#sweptGeneration = -1;
+      if (this.#sweepTimer.heapIndex < 0) timers.setAfter(this.#sweepTimer, SWEEP_INTERVAL_MS);
       timers.set(pull.timer, pull.nextEventMs);
       consumer.dispatcher.run();
     }
@@ -107,7 +126,7 @@ export class PullOutlet implements Outlet {
   }
 
   onDrained(): void {
-    for (let position = this.#waiting.length - 1; position >= 0; position--) {
+    for (let position = this.#waiting.length - 1; position >= 0 && this.#noWaitCount > 0; position--) {
       const pull = this.#waiting[position];
       const { noWait, expiresMs, batch } = pull.options;
       if (!noWait || (expiresMs !== 0 && pull.messagesLeft === batch) || this.#isCongested(pull)) continue;
@@ -118,10 +137,31 @@ export class PullOutlet implements Outlet {
 
   stop(isDeleted: boolean): void {
     this.groups.stop();
+    this.#consumer.around.context.timers.cancel(this.#sweepTimer);
     for (const pull of this.#waiting.splice(0)) {
       this.#consumer.around.context.timers.cancel(pull.timer);
+      this.#tally(pull, -1);
       if (isDeleted) this.#consumer.sendStatus(pull.inbox, '409 Consumer Deleted');
     }
+  }
+
+  #tally(pull: WaitingPull, change: number): void {
+    this.#consumer.around.context.pullMemory.add(change * budgetedBytesOf(pull.inbox));
+    if (pull.options.noWait) this.#noWaitCount += change;
+  }
+
+  #sweep(): void {
+    if (this.waitingCount() > 0)
+      this.#consumer.around.context.timers.setAfter(this.#sweepTimer, SWEEP_INTERVAL_MS);
+  }
+
+  /** Other sites' pulls must not keep this site's own workers out. */
+  #makeRoom(limit: number, isBorrowed: boolean): boolean {
+    if (this.#waiting.length < limit || this.waitingCount() < limit) return true;
+    const last = this.#waiting[this.#waiting.length - 1];
+    if (isBorrowed || !last.isBorrowed) return false;
+    this.#endWithRest(last, '409 Exceeded MaxWaiting');
+    return true;
   }
 
   #enqueue(pull: WaitingPull): void {
@@ -187,6 +227,7 @@ export class PullOutlet implements Outlet {
 
   #end(pull: WaitingPull): void {
     this.#dequeue(pull);
+    this.#tally(pull, -1);
     this.#consumer.around.context.timers.cancel(pull.timer);
     this.#consumer.touch();
     this.#consumer.borrower?.wake();

@@ -14,6 +14,10 @@ export interface PullOptions {
   priority: number;
 }
 
+/** Each waiting pull would otherwise have the server send a heartbeat every millisecond. */
+const SHORTEST_HEARTBEAT_MS = 10;
+const MAX_NAME_CHARACTERS = 255;
+
 const NUMBER_FIELDS = [
   'batch',
   'max_bytes',
@@ -67,6 +71,10 @@ function limitBroken(options: PullOptions, config: ConsumerConfig): string | und
 function mistakeIn(options: PullOptions, config: ConsumerConfig): string | undefined {
   const policy = config.priority_policy ?? 'none';
   if (options.heartbeatMs * 2 > options.expiresMs) return 'heartbeat value too large';
+  if (options.heartbeatMs > 0 && options.heartbeatMs < SHORTEST_HEARTBEAT_MS)
+    return `idle_heartbeat takes at least ${SHORTEST_HEARTBEAT_MS}ms`;
+  if (options.group.length > MAX_NAME_CHARACTERS || options.pinId.length > MAX_NAME_CHARACTERS)
+    return `group and id take at most ${MAX_NAME_CHARACTERS} characters`;
   if ((options.minPending || options.minAckPending) && policy !== 'overflow')
     return 'Not a Overflow Priority consumer';
   if (options.pinId && policy !== 'pinned_client') return 'Not a Pinned Client Priority consumer';

@@ -4,6 +4,12 @@ import { Timer } from '../support/timer-queue.ts';
 import type { PullOptions } from './pull-request.ts';
 import type { Taker } from './surroundings.ts';
 
+const BUDGETED_BYTES_PER_PULL = 1024;
+
+export function budgetedBytesOf(inbox: string): number {
+  return BUDGETED_BYTES_PER_PULL + 2 * inbox.length;
+}
+
 export class WaitingPull implements Taker {
   readonly inbox: string;
   readonly route: Buffer;

@@ -14,13 +14,13 @@ import { Catalog } from './catalog.ts';
 import { Checkpointer } from './checkpointer.ts';
 import { CommitLoop } from './commit-loop.ts';
 import { JetStreamAccount } from './jetstream-account.ts';
+import { MEMORY_BUDGETS } from './memory-budgets.ts';
 import { OutputGate } from './output-gate.ts';
 import { readBatch } from './record-format.ts';
 import { RESTORING_NOTE } from './snapshots/restoration.ts';
 import { StandbyUpkeep } from './standby-upkeep.ts';
 import { StreamHost } from './stream-host.ts';
 
-const BATCH_MEMORY_BYTES = 256 << 20;
 const MAX_DAMAGE_REPORTS = 1000;
 
 export interface EngineSizes {
@@ -34,7 +34,7 @@ const DEFAULT_SIZES: EngineSizes = {
   blockBytes: 256 << 10,
   cacheBytes: 32 << 20,
   checkpointBytes: 64 << 20,
-  indexMemoryBytes: 4 * 2 ** 30,
+  indexMemoryBytes: MEMORY_BUDGETS.indexBytes,
 };
 
 export interface EngineOptions {
@@ -107,7 +107,8 @@ export class Engine {
       blobs: store.blobs,
       cache: new BlockCache(store.blobs, sizes.cacheBytes),
       indexMemory: new Meter(sizes.indexMemoryBytes),
-      batchMemory: new Meter(BATCH_MEMORY_BYTES),
+      batchMemory: new Meter(MEMORY_BUDGETS.batchBytes),
+      pullMemory: new Meter(MEMORY_BUDGETS.pullBytes),
       blockBytes: sizes.blockBytes,
       random,
       log,

@@ -48,6 +48,11 @@ export class LogCursor {
     }
   }
 
+  /** How many sequences it holds for `last_per_subject`. */
+  get startingCount(): number {
+    return this.#only?.sequences.length ?? 0;
+  }
+
   get takenAheadCount(): number {
     return this.#takenAhead.size;
   }

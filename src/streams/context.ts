@@ -68,6 +68,8 @@ export interface Context {
   readonly indexMemory: Meter;
   /** The memory that unfinished batches take. */
   readonly batchMemory: Meter;
+  /** The memory that waiting pulls take. */
+  readonly pullMemory: Meter;
   /** A block is sealed at this size. */
   readonly blockBytes: number;
   readonly random: Random;

@@ -5,6 +5,10 @@ import type { SubjectFilter } from './subject-filter.ts';
 /** Generous, so that the index budget runs out before a `Map` or the heap does. */
 const BUDGETED_BYTES_PER_SUBJECT = 512;
 
+function budgetedBytesOf(name: string): number {
+  return BUDGETED_BYTES_PER_SUBJECT + 4 * name.length;
+}
+
 /** A subject that has messages. */
 export class SubjectEntry {
   readonly id: number;
@@ -90,14 +94,14 @@ export class SubjectIndex {
     this.#byName.delete(entry.name);
     this.#byId[entry.id] = undefined;
     this.#freeIds.push(entry.id);
-    this.#memory.add(-BUDGETED_BYTES_PER_SUBJECT - entry.name.length);
+    this.#memory.add(-budgetedBytesOf(entry.name));
   }
 
   #create(name: string, sequence: number): SubjectEntry {
     const entry = new SubjectEntry(this.#freeIds.pop() ?? this.#byId.length, name, sequence);
     this.#byName.set(name, entry);
     this.#byId[entry.id] = entry;
-    this.#memory.add(BUDGETED_BYTES_PER_SUBJECT + name.length);
+    this.#memory.add(budgetedBytesOf(name));
     return entry;
   }
 }

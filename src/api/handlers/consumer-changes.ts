@@ -5,7 +5,7 @@ import type { ConsumerConfig } from '../../consumers/consumer-config.ts';
 import type { StreamHost } from '../../engine/stream-host.ts';
 import { randomId } from '../../support/random.ts';
 import type { ApiRequest } from '../api-request.ts';
-import { admitConfig } from '../capacity.ts';
+import { admitConfig, admitStartingPoint } from '../capacity.ts';
 import { withConsumerDefaults, withPause } from '../config/consumer-defaults.ts';
 import { checkConsumerConfig, checkConsumerUpdate } from '../config/consumer-rules.ts';
 import { checkFederation, checkQueueKeys, checkWorkQueue, takesMessages } from '../config/queue-rules.ts';
@@ -63,6 +63,7 @@ function add(request: ApiRequest, host: StreamHost, config: ConsumerConfig): Con
     host.consumers.size >= maxCount &&
     configsBeside(host, config.name).filter(takesMessages).length >= maxCount;
   refuseIf(isFull, 'tooManyConsumers');
+  admitStartingPoint(request.api.engine, config);
   admit(request, host, config, undefined);
   const consumer = host.createConsumer(config);
   const fields = { stream: host.config.name, consumer: config.name, action: 'create' };

@@ -1,6 +1,9 @@
+import { RecordKind } from '../../streams/records.ts';
 import type { StreamHost } from '../stream-host.ts';
 import { Follower } from './follower.ts';
 import { identityOf } from './upstream-requests.ts';
+
+const MAX_REMOVED_SOURCE_CHARACTERS = 65_536;
 
 /** Keeps a follower running for a stream's mirror, or for each of its sources. */
 export class Followers {
@@ -22,6 +25,7 @@ export class Followers {
       old.delete(identity);
     }
     for (const follower of old.values()) follower.stop(true);
+    if (old.size > 0) this.#forgetOldPositions();
   }
 
   /** The `mirror` or `sources` of stream info. */
@@ -34,5 +38,17 @@ export class Followers {
   stop(isForGood: boolean): void {
     for (const follower of this.#byIdentity.values()) follower.stop(isForGood);
     this.#byIdentity.clear();
+  }
+
+  /** A source that is put back goes on where it was, unless it is the oldest of a great many removed ones. */
+  #forgetOldPositions(): void {
+    const { context, stream } = this.#host;
+    let keptCharacters = 0;
+    for (const key of [...stream.notes.keys()].reverse()) {
+      if (!key.startsWith('source ') || this.#byIdentity.has(key)) continue;
+      keptCharacters += key.length;
+      if (keptCharacters > MAX_REMOVED_SOURCE_CHARACTERS)
+        context.recorder.commit(stream, RecordKind.note, 0, 0, 0, JSON.stringify([key, null]));
+    }
   }
 }

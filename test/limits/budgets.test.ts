@@ -1,0 +1,109 @@
+import { expect, test, vi } from 'vitest';
+import { SimulatedServer } from '../support/simulated-server.ts';
+
+vi.mock('../../src/engine/memory-budgets.ts', async (original) => ({
+  MEMORY_BUDGETS: {
+    ...(await original()).MEMORY_BUDGETS,
+    batchBytes: 100_000,
+    pullBytes: 11_000,
+    objects: 6,
+    startingSequences: 4,
+  },
+}));
+
+const NEXT = '$JS.API.CONSUMER.MSG.NEXT.S';
+
+async function start(config = {}, options = {}) {
+  const server = await SimulatedServer.start(options);
+  await server.addStream({ name: 'S', subjects: ['s.>'], ...config });
+  return server;
+}
+
+test("pulls past the server's budget are refused, and other queues go on", async () => {
+  const server = await start();
+  for (const name of ['A', 'B']) await server.addConsumer('S', { durable_name: name });
+  const flooder = server.connect();
+  const answers = flooder.subscribe('in');
+  for (let count = 0; count < 15; count++) flooder.send(`${NEXT}.A`, '', { reply: 'in' });
+  await server.settle();
+  expect(answers.map(({ description }) => description)).toEqual(Array(5).fill('Exceeded MaxWaiting'));
+  await server.publish('s.a');
+  flooder.send(`${NEXT}.A`, '', { reply: 'in' });
+  expect(await server.pull('S', 'B')).toHaveLength(1);
+  flooder.close();
+  await server.advance(61_000);
+  expect(server.engine.context.pullMemory.usedBytes).toBe(0);
+});
+
+test.each([
+  [{ expires: 1e9, idle_heartbeat: 1 }, 'at least 10ms'],
+  [{ group: 'g'.repeat(256) }, 'at most 255'],
+])('a pull that would cost too much is refused', async (pull, cause) => {
+  const server = await start();
+  await server.addConsumer('S', { durable_name: 'A' });
+  expect((await server.request(`${NEXT}.A`, pull)).description).toContain(cause);
+});
+
+test('streams, sources and consumers share one count', async () => {
+  const server = await start();
+  const sources = ['a', 'b', 'c', 'd'].map((name) => ({ name }));
+  await server.addStream({ name: 'T', sources });
+  await expect(server.addConsumer('S', { durable_name: 'A' })).rejects.toThrow('10023');
+  await server.api('STREAM.DELETE.T');
+  await server.addConsumer('S', { durable_name: 'A' });
+});
+
+test('last_per_subject consumers are refused while too many have yet to read', async () => {
+  const server = await start();
+  for (const key of 'abcd') await server.publish(`s.${key}`);
+  const add = (name) =>
+    server.addConsumer('S', {
+      durable_name: name,
+      deliver_policy: 'last_per_subject',
+      filter_subject: 's.*',
+    });
+  await add('A');
+  await expect(add('B')).rejects.toThrow('10023');
+  await server.pull('S', 'A', 4);
+  await add('B');
+});
+
+test("an open batch's parsed headers count against the budget", async () => {
+  const server = await start({ allow_atomic: true });
+  const many = Object.fromEntries(Array.from({ length: 1000 }, (_, index) => [`h${index}`, '']));
+  const { error } = await server.publish('s.a', '', {
+    ...many,
+    'Nats-Batch-Id': 'b',
+    'Nats-Batch-Sequence': 1,
+  });
+  expect(error.err_code).toBe(10210);
+});
+
+test('a stream remembers the positions of only so many removed sources', async () => {
+  const server = await start();
+  const key = 'k'.repeat(30_000);
+  await server.publish('s.a');
+  await server.addStream({ name: 'T', subjects: ['t'] });
+  for (let round = 0; round < 6; round++) {
+    const subject_transforms = [{ src: 's.a', dest: `${key}.${round}` }];
+    await server.api('STREAM.UPDATE.T', { name: 'T', sources: [{ name: 'S', subject_transforms }] });
+    await server.advance(11_000);
+  }
+  await server.crash();
+  const { stream } = server.engine.account('$G').streams.get('T');
+  expect([stream.log.count, stream.notes.size]).toEqual([6, 3]);
+});
+
+test("a queue keeps only so much of its terms' texts", async () => {
+  const server = await start({ storage: 'memory' });
+  const metadata = { 'godwit.dead_letter': 'keep' };
+  await server.addConsumer('S', { durable_name: 'Q', max_ack_pending: -1, metadata });
+  for (let count = 0; count < 8194; count++) server.send('s.a');
+  const deliveries = await server.pull('S', 'Q', 8194);
+  const terminate = ({ reply }) => server.send(reply, `+TERM ${'x'.repeat(1024)}`);
+  deliveries.slice(0, -1).forEach(terminate);
+  await server.api('GODWIT.DISCARD.S.Q', { seqs: [1] });
+  terminate(deliveries.at(-1));
+  const { messages } = await server.api('GODWIT.BROWSE.S.Q', { after: 8191 });
+  expect(messages.map(({ reason }) => reason.length)).toEqual([1036, 10, 1036]);
+});
