@@ -30,17 +30,24 @@ export async function publishToStreams(server: Server, inFlight: number, streamC
   return sample;
 }
 
-export async function pullAndAck(server: Server, stream: object = {}, messages?: Messages): Promise<Sample> {
-  const { trial, pid } = server;
+/** `siteOf` gives the server that the workers use, and whose CPU is metered. */
+export async function pullAndAck(
+  server: Server,
+  stream: object = {},
+  messages?: Messages,
+  siteOf = async (storing: Server) => storing,
+): Promise<Sample> {
+  const { trial } = server;
   const warmUpCount = Math.ceil(BACKLOG_PER_SECOND * trial.warmUpSeconds);
   const count = Math.ceil(BACKLOG_PER_SECOND * trial.settings.seconds);
   const api = await openApi(server);
   await api.addStream(stream);
   await store(server, warmUpCount + count, messages);
   await api.addQueue();
-  const take = await openWorkers(server, api);
+  const site = await siteOf(server);
+  const take = await openWorkers(site, api);
   await take(warmUpCount);
-  const sample = await meter(pid, () => take(count));
+  const sample = await meter(site.pid, () => take(count));
   expectCount('messages left over', (await api.queueInfo()).num_pending, 0);
   return sample;
 }

@@ -65,7 +65,7 @@ export async function openWorkers(server: Server, api: JetStreamApi, inspect?: (
 }
 
 /** A server may queue acks and apply them later, and that work belongs in the measured time. */
-async function awaitAcks({ trial }: Server, api: JetStreamApi, leasesKept: number) {
+export async function awaitAcks({ trial }: Server, api: JetStreamApi, leasesKept: number) {
   let info = await api.queueInfo();
   const poll = async () => {
     while (info.num_ack_pending > leasesKept) {
