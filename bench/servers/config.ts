@@ -10,6 +10,10 @@ export interface ServerSettings {
   permissions?: boolean;
   /** Makes nats-server sync before it confirms a write, as Godwit does by default. */
   syncAlways?: boolean;
+  /** Godwit's journal in PostgreSQL. */
+  journalUrl?: string;
+  /** Makes nats-server one node of a cluster. Its name ends with its index. */
+  cluster?: { routePorts: number[]; index: number };
 }
 
 export function certificatePath(directory: string): string {
@@ -31,17 +35,23 @@ function permissionsBlock(): string {
   return `authorization { users: [{ ${user}, permissions: { publish: ${rule}, subscribe: ${rule} } }] }`;
 }
 
+function clusterBlock({ routePorts, index }: NonNullable<ServerSettings['cluster']>): string {
+  const routes = JSON.stringify(routePorts.map((port) => `nats://${LOOPBACK}:${port}`));
+  return `server_name: node${index}\ncluster { name: bench, listen: "${LOOPBACK}:${routePorts[index]}", routes: ${routes} }`;
+}
+
 /** Both servers read the same format. */
 export function makeConfig(
   directory: string,
-  { transport, permissions, syncAlways }: ServerSettings,
+  { transport, permissions, syncAlways, journalUrl, cluster }: ServerSettings,
 ): string {
   return [
     `host: "${LOOPBACK}"`,
     'port: -1',
-    `jetstream { store_dir: "${join(directory, 'store')}"${syncAlways ? ', sync_interval: always' : ''} }`,
+    `jetstream { store_dir: "${join(directory, 'store')}"${syncAlways ? ', sync_interval: always' : ''}${journalUrl ? `, journal: "${journalUrl}"` : ''} }`,
     transport === 'websocket' ? `websocket { host: "${LOOPBACK}", port: -1, no_tls: true }` : '',
     transport === 'tls' ? makeTlsBlock(directory) : '',
     permissions ? permissionsBlock() : '',
+    cluster ? clusterBlock(cluster) : '',
   ].join('\n');
 }

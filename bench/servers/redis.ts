@@ -1,18 +1,8 @@
-import { once } from 'node:events';
-import { type AddressInfo, createServer } from 'node:net';
 import type { Trial } from '../harness/trial.ts';
 import { LOOPBACK } from '../load/transports.ts';
 import { Child } from './child.ts';
+import { freePort } from './free-port.ts';
 import { versionsSeen } from './server.ts';
-
-/** Redis cannot choose a port by itself. */
-async function freePort(): Promise<number> {
-  const listener = createServer().listen(0, LOOPBACK);
-  await once(listener, 'listening');
-  const { port } = listener.address() as AddressInfo;
-  await once(listener.close(), 'close');
-  return port;
-}
 
 /** Syncs before every reply, as Godwit does. */
 export async function startRedis(trial: Trial): Promise<{ pid: number; port: number }> {

@@ -51,6 +51,14 @@ export class Server {
     return this;
   }
 
+  /** May be called as soon as `start` has been. */
+  async logged(pattern: RegExp): Promise<void> {
+    const look = async () => {
+      while (!pattern.test(this.#child.log)) await this.trial.sleep(0.02);
+    };
+    await this.trial.watch(look(), () => `the log lacks ${pattern}`);
+  }
+
   async connect(): Promise<Connection> {
     const connection = await Connection.open(this.trial, this.address);
     this.#connections.push(connection);
@@ -68,10 +76,10 @@ export class Server {
     return connection;
   }
 
-  /** `kill -9`. The store stays, for the next `start`. */
-  crash(): Promise<void> {
+  /** `kill -9`, or another signal. The store stays, for the next `start`. */
+  crash(signal?: NodeJS.Signals): Promise<void> {
     for (const connection of this.#connections) connection.close();
     this.#connections = [];
-    return this.#child.kill();
+    return this.#child.kill(signal);
   }
 }

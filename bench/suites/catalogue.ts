@@ -1,5 +1,7 @@
 import type { Row } from '../harness/row.ts';
 import { extraRows, jobRows } from './extras.ts';
+import { failoverRows } from './failover.ts';
+import { federationRows } from './federation.ts';
 import { mainRows } from './main.ts';
 import { queueRows, regressionRows } from './queues.ts';
 import { scaleRows } from './scale.ts';
@@ -9,7 +11,9 @@ const SUITES = new Map<string, Row[]>([
   ['extras', extraRows],
   ['jobs', jobRows],
   ['queues', queueRows],
+  ['federation', federationRows],
   ['scale', scaleRows],
+  ['failover', failoverRows],
   ['regression', regressionRows],
 ]);
 

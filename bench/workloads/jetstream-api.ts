@@ -14,6 +14,7 @@ interface Reply {
   num_pending: number;
   message: { seq: number };
   duplicate?: boolean;
+  cluster: { leader: string };
 }
 
 export type JetStreamApi = Awaited<ReturnType<typeof openApi>>;
