@@ -36,6 +36,7 @@ function readTls(setting: Setting): UpstreamSettings['tls'] {
     key_file: (file) => (tls.keyFile = readFile(file)),
     handshake_first: (flag) => (tls.handshakeFirst = flag.boolean()),
   });
+  if (!tls.certFile !== !tls.keyFile) setting.fail('needs both cert_file and key_file, or neither');
   return tls;
 }
 
@@ -57,6 +58,7 @@ function readUpstream(setting: Setting, draft: Draft): UpstreamSettings {
     streams: (list) => (upstream.streams = list.texts()),
   });
   if (upstream.urls.length === 0) setting.fail('needs a url');
+  if (upstream.password && !upstream.user) setting.fail('has a password and no user');
   if ([upstream.user, upstream.token, upstream.nkeySeed].filter(Boolean).length > 1)
     setting.fail('takes one of user, token and nkey');
   return upstream;

@@ -1,13 +1,31 @@
 import { encodeStatus } from '../protocol/headers.ts';
-import type { Message } from '../protocol/message.ts';
+import { Message } from '../protocol/message.ts';
 import { listen, type Origin } from '../routing/subject-space.ts';
+import { copyBytes, equalBytes } from '../support/bytes.ts';
 import type { Consumer } from './consumer.ts';
 import type { Upstream } from './upstream.ts';
 
 const NOT_CONFIRMED = encodeStatus('503');
 const ACK = Buffer.from('+ACK');
-/** What comes before the five numbers, in the short and in the long form of an ack subject. */
-const ACK_SUBJECT = /^(\$JS\.ACK\.(?:[^.]+\.[^.]+\.)??[^.]+\.[^.]+\.)(\d+\.\d+\.\d+\.\d+\.\d+)$/;
+const NEXT = Buffer.from('+NXT');
+const DOT = 46;
+const ZERO = 48;
+const NINE = 57;
+const NUMBER_COUNT = 5;
+const MAX_NUMBERS_BYTES = NUMBER_COUNT * 21;
+/** The verbs of an ack and a term's reason fit; a worker cannot fill the link with more. */
+const MAX_BODY_BYTES = 4096;
+
+/** Where the five numbers that end an ack subject begin. -1 if it does not end so. */
+function numbersStartIn(bytes: Buffer, start: number, end: number): number {
+  const limit = Math.max(start, end - MAX_NUMBERS_BYTES);
+  for (let at = end - 1, dots = 0; at >= limit; at--) {
+    if (bytes[at] === DOT) dots++;
+    else if (bytes[at] < ZERO || bytes[at] > NINE) break;
+    if (dots === NUMBER_COUNT) return at + 1;
+  }
+  return -1;
+}
 
 /**
  * Carries the acks of one queue's borrowed messages back to one upstream. Their subjects take NATS's long
@@ -16,52 +34,84 @@ const ACK_SUBJECT = /^(\$JS\.ACK\.(?:[^.]+\.[^.]+\.)??[^.]+\.[^.]+\.)(\d+\.\d+\.
 export class BorrowedAcks {
   readonly upstream: Upstream;
   readonly stop: () => void;
+  /** What `write` last wrote. */
+  readonly bytes: Buffer;
   readonly #consumer: Consumer;
-  readonly #localPrefix: string;
-  #upstreamPrefix: string;
+  readonly #prefixBytes: number;
+  /** Its bytes begin with what the upstream's ack subjects have before their numbers. */
+  readonly #outgoing = new Message();
+  #upstreamPrefixBytes = 0;
+  #isGuessing = true;
 
   constructor(consumer: Consumer, upstream: Upstream) {
-    const { space, stream } = consumer.around;
+    const { space, stream, account } = consumer.around;
+    // Over a leaf link, another server may have an upstream and a queue of the same names.
+    const site = account.domain ? `borrowed-${account.domain}` : 'borrowed';
+    const prefix = `$JS.ACK.${upstream.name}.${site}.${stream.name}.${consumer.name}.`;
     this.upstream = upstream;
     this.#consumer = consumer;
-    this.#localPrefix = `$JS.ACK.${upstream.name}.borrowed.${stream.name}.${consumer.name}.`;
-    this.#upstreamPrefix = `$JS.ACK.${stream.name}.${consumer.name}.`;
-    this.stop = listen(space, `${this.#localPrefix}*.*.*.*.*`, (message, origin) =>
-      this.#relay(message, origin),
-    );
+    this.#prefixBytes = Buffer.byteLength(prefix);
+    this.bytes = Buffer.alloc(this.#prefixBytes + MAX_NUMBERS_BYTES, prefix);
+    // Workers may still hold what was borrowed before a restart.
+    this.#setUpstreamPrefix(Buffer.from(`$JS.ACK.${stream.name}.${consumer.name}.`));
+    this.stop = listen(space, `${prefix}*.*.*.*.*`, (message, origin) => this.#relay(message, origin));
   }
 
-  /** Undefined if the upstream's is no ack subject. */
-  localSubjectFor(upstreamSubject: string): string | undefined {
-    const parts = ACK_SUBJECT.exec(upstreamSubject);
-    if (!parts) return undefined;
-    this.#upstreamPrefix = parts[1];
-    return this.#localPrefix + parts[2];
+  /** Writes the local ack subject of a borrowed message, and returns its length; 0 if it came with none. */
+  write({ bytes, replyStart, replyEnd }: Message): number {
+    const numbersStart = numbersStartIn(bytes, replyStart, replyEnd);
+    if (numbersStart < 0) return 0;
+    const length = numbersStart - replyStart;
+    if (
+      length !== this.#upstreamPrefixBytes ||
+      !equalBytes(bytes, replyStart, this.#outgoing.bytes, 0, length)
+    )
+      this.#setUpstreamPrefix(bytes.subarray(replyStart, numbersStart));
+    this.#isGuessing = false;
+    return copyBytes(bytes, numbersStart, replyEnd, this.bytes, this.#prefixBytes);
   }
 
-  handBack(localSubject: string): void {
-    this.upstream.handBack(this.#upstreamSubjectFor(localSubject));
+  /** For a message that already has its local ack subject. */
+  handBack({ bytes, replyStart, replyEnd }: Message): void {
+    this.#address(bytes, replyStart + this.#prefixBytes, replyEnd);
+    this.upstream.handBack(this.#outgoing.subject());
   }
 
-  #upstreamSubjectFor(localSubject: string): string {
-    return this.#upstreamPrefix + localSubject.slice(this.#localPrefix.length);
+  #setUpstreamPrefix(prefix: Buffer): void {
+    this.#upstreamPrefixBytes = prefix.length;
+    this.#outgoing.bytes = Buffer.concat([prefix], prefix.length + MAX_NUMBERS_BYTES + MAX_BODY_BYTES);
+  }
+
+  #address(bytes: Buffer, numbersStart: number, end: number): void {
+    const outgoing = this.#outgoing;
+    outgoing.subjectEnd = copyBytes(bytes, numbersStart, end, outgoing.bytes, this.#upstreamPrefixBytes);
+    outgoing.payloadStart = outgoing.subjectEnd;
   }
 
   #relay(message: Message, origin: Origin): void {
-    const { space, context } = this.#consumer.around;
-    const subject = this.#upstreamSubjectFor(message.subject());
-    const body = message.payload();
-    const reply = message.reply();
+    const { bytes, subjectStart, subjectEnd, payloadStart, payloadEnd } = message;
+    const outgoing = this.#outgoing;
+    const numbersStart = numbersStartIn(bytes, subjectStart, subjectEnd);
+    const isNext =
+      payloadEnd - payloadStart >= NEXT.length && equalBytes(bytes, payloadStart, NEXT, 0, NEXT.length);
+    const onAnswer = message.hasReply && !isNext ? this.#confirmerFor(message.reply()) : undefined;
     this.#consumer.touch();
-    if (body.toString('latin1', 0, 4) === '+NXT') {
-      this.upstream.ack(subject, ACK);
-      this.#consumer.pull(reply, body.toString('utf8', 4), origin);
-    } else if (reply === '') {
-      this.upstream.ack(subject, body);
-    } else {
-      this.upstream.ack(subject, body, (isConfirmed) =>
-        context.output.send(space, { subject: reply, headers: isConfirmed ? undefined : NOT_CONFIRMED }),
-      );
+    // The short form could reach a queue in another of the upstream's domains.
+    if (numbersStart < 0 || (this.#isGuessing && this.upstream.hasDomain)) onAnswer?.(false);
+    else {
+      this.#address(bytes, numbersStart, subjectEnd);
+      const bodyEnd = Math.min(payloadEnd, payloadStart + MAX_BODY_BYTES);
+      outgoing.payloadEnd = isNext
+        ? copyBytes(ACK, 0, ACK.length, outgoing.bytes, outgoing.payloadStart)
+        : copyBytes(bytes, payloadStart, bodyEnd, outgoing.bytes, outgoing.payloadStart);
+      this.upstream.ack(outgoing, onAnswer);
     }
+    if (isNext) this.#consumer.pull(message.reply(), message.payload().toString('utf8', NEXT.length), origin);
+  }
+
+  #confirmerFor(reply: string): (isConfirmed: boolean) => void {
+    const { space, context } = this.#consumer.around;
+    return (isConfirmed) =>
+      context.output.send(space, { subject: reply, headers: isConfirmed ? undefined : NOT_CONFIRMED });
   }
 }

@@ -1,6 +1,7 @@
 import type { Message } from '../protocol/message.ts';
 import { type Forwarder, Task } from '../streams/context.ts';
 import { contentBytesOf } from '../streams/stored-message.ts';
+import { parseDurationMs } from '../support/time-text.ts';
 import { Timer } from '../support/timer-queue.ts';
 import { BorrowedAcks } from './borrowed-acks.ts';
 import type { Consumer } from './consumer.ts';
@@ -8,6 +9,9 @@ import { BORROWED, type PullOutlet } from './pull-outlet.ts';
 import type { Upstream } from './upstream.ts';
 
 const MAX_BORROWED_AT_ONCE = 4096;
+const MAX_BORROWED_BYTES_AT_ONCE = 16 << 20;
+/** How fast a large message is forgotten, in the guess at the size of the next. */
+const SIZE_DECAY = 0.99;
 /** With one upstream a pull can wait there, quietly. With more, it must move on to find the backlog. */
 const LONG_WAIT_MS = 20_000;
 const SHORT_WAIT_MS = 500;
@@ -18,6 +22,19 @@ interface Lender extends Forwarder {
   readonly acks: BorrowedAcks;
   readonly stopWatching: () => void;
   pausedUntilMs: number;
+  /** The upstream queue's limits on a pull, as far as its refusals have told them. */
+  maxBatch: number;
+  maxExpiresMs: number;
+}
+
+/** False if the refusal names no limit that is new. */
+function learnLimit(lender: Lender, refusal: string): boolean {
+  const [, name, value = ''] = /MaxRequest(Batch|Expires) of (\S+)/.exec(refusal) ?? [];
+  const field = name === 'Batch' ? 'maxBatch' : 'maxExpiresMs';
+  const limit = Math.floor(name === 'Batch' ? Number(value) : (parseDurationMs(value) ?? 0));
+  if (!(limit > 0 && limit < lender[field])) return false;
+  lender[field] = limit;
+  return true;
 }
 
 interface Loan {
@@ -35,7 +52,8 @@ export class Borrower {
   readonly #task = new Task(() => this.#balance());
   readonly #timer = new Timer(() => this.wake());
   #awaited = 0;
-  #wasRefused = false;
+  /** The size of the larger recent messages. 0 before the first. */
+  #expectedBytes = 0;
   #isStopped = false;
 
   constructor(consumer: Consumer, outlet: PullOutlet, upstreams: readonly Upstream[]) {
@@ -48,7 +66,9 @@ export class Borrower {
         space: consumer.around.space,
         stopWatching: upstream.watch(() => this.wake()),
         pausedUntilMs: 0,
-        onForwarded: (message, recipient) => void (recipient || acks.handBack(message.reply())),
+        maxBatch: MAX_BORROWED_AT_ONCE,
+        maxExpiresMs: upstreams.length > 1 ? SHORT_WAIT_MS : LONG_WAIT_MS,
+        onForwarded: (message, recipient) => void (recipient || acks.handBack(message)),
       };
     });
   }
@@ -71,7 +91,11 @@ export class Borrower {
   #demand(nowMs: number): number {
     const { state, pacer, around } = this.#consumer;
     if (state.source.readyCount + state.ledger.leases.readyCount > 0 || state.source.isIndexing) return 0;
-    const demand = Math.min(this.#outlet.ownDemand(), MAX_BORROWED_AT_ONCE);
+    const demand = Math.min(
+      this.#outlet.ownDemand(this.#expectedBytes || Number.POSITIVE_INFINITY),
+      Math.ceil(MAX_BORROWED_BYTES_AT_ONCE / this.#expectedBytes),
+      MAX_BORROWED_AT_ONCE,
+    );
     if (demand === 0 || !pacer.isActive) return demand;
     if (pacer.earliestMs(0) <= nowMs) return state.settings.rate ? 1 : demand;
     around.context.timers.setNoLaterThan(this.#timer, pacer.earliestMs(0));
@@ -92,30 +116,31 @@ export class Borrower {
     const lender = this.#lenders.find(
       ({ acks, pausedUntilMs }) => acks.upstream.isUp && pausedUntilMs <= nowMs,
     );
-    if (lender) this.#ask(lender, demand - this.#awaited);
+    if (lender) this.#ask(lender, Math.min(demand - this.#awaited, lender.maxBatch));
   }
 
   #ask(lender: Lender, batch: number): void {
     const { stream, context } = this.#consumer.around;
     const loan: Loan = { awaited: batch, withdraw() {} };
+    let receivedCount = 0;
     this.#loans.add(loan);
     this.#awaited += batch;
     loan.withdraw = lender.acks.upstream.pull({
       stream: stream.name,
       queue: this.#consumer.name,
       batch,
-      // A refusal may have been of the wait, by the upstream's `max_expires`.
-      expiresMs: this.#lenders.length > 1 || this.#wasRefused ? SHORT_WAIT_MS : LONG_WAIT_MS,
+      expiresMs: lender.maxExpiresMs,
       onMessage: (message) => {
+        receivedCount++;
         if (loan.awaited > 0) this.#awaited--;
         loan.awaited = Math.max(loan.awaited - 1, 0);
         this.#deliver(lender, message);
       },
-      onEnd: (isRefused) => {
-        if (loan.awaited > 0 && this.#lenders[0] === lender)
-          this.#lenders.push(this.#lenders.shift() as Lender);
-        if (isRefused) lender.pausedUntilMs = context.time.nowMs() + REFUSED_PAUSE_MS;
-        this.#wasRefused ||= isRefused;
+      onEnd: (refusal) => {
+        if (receivedCount < batch)
+          this.#lenders.push(...this.#lenders.splice(this.#lenders.indexOf(lender), 1));
+        if (refusal !== undefined && !learnLimit(lender, refusal))
+          lender.pausedUntilMs = context.time.nowMs() + REFUSED_PAUSE_MS;
         this.#forget(loan);
         this.wake();
       },
@@ -124,10 +149,10 @@ export class Borrower {
 
   #deliver(lender: Lender, message: Message): void {
     const { around, pacer } = this.#consumer;
-    const subject = lender.acks.localSubjectFor(message.reply());
-    if (subject === undefined) return;
-    const ackSubject = Buffer.from(subject);
-    const bytes = contentBytesOf(message) + ackSubject.length;
+    const ackBytes = lender.acks.write(message);
+    if (ackBytes === 0) return;
+    const bytes = contentBytesOf(message) + ackBytes;
+    this.#expectedBytes = Math.max(bytes, this.#expectedBytes * SIZE_DECAY);
     const nowMs = around.context.time.nowMs();
     const isHeldBack = this.#isStopped || (pacer.isActive && pacer.earliestMs(0) > nowMs);
     const taker = isHeldBack ? undefined : this.#outlet.takerFor(bytes, BORROWED);
@@ -136,13 +161,13 @@ export class Borrower {
         lender,
         taker.route,
         taker.dress?.(message) ?? message,
-        ackSubject,
-        ackSubject.length,
+        lender.acks.bytes,
+        ackBytes,
       );
       if (pacer.isActive) pacer.onSent(0, bytes, nowMs);
       this.#outlet.onSent(taker, bytes, nowMs);
     } else {
-      lender.acks.handBack(subject);
+      lender.acks.upstream.handBack(message.reply());
     }
     this.wake();
   }

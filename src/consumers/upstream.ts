@@ -14,21 +14,22 @@ export interface UpstreamPull {
   queue: string;
   batch: number;
   expiresMs: number;
-  /** Its reply subject is the upstream's ack subject. */
+  /** Its reply subject is the upstream's ack subject. It is valid during the call only. */
   onMessage(message: Message): void;
-  /** Called once, after the last message. `isRefused` if the upstream would not take the pull. */
-  onEnd(isRefused: boolean): void;
+  /** Called once, after the last message. `refusal` is the status with which the upstream turned it down. */
+  onEnd(refusal?: string): void;
 }
 
 /** Another server, from whose queues the local ones of the same names may borrow. */
 export interface Upstream {
   readonly name: string;
   readonly isUp: boolean;
+  readonly hasDomain: boolean;
   /** Calls back when it comes up. Returns a function that cancels. */
   watch(listener: () => void): () => void;
   /** Returns a function that withdraws the pull. Messages already on their way still arrive. */
   pull(request: UpstreamPull): () => void;
-  /** With `onAnswer`, asks for a confirmation, and says whether the upstream gave one. */
-  ack(subject: string, body: Buffer, onAnswer?: (isConfirmed: boolean) => void): void;
+  /** Publishes the subject and payload. With `onAnswer`, asks for a confirmation, and says whether the upstream gave one. */
+  ack(message: Message, onAnswer?: (isConfirmed: boolean) => void): void;
   handBack(subject: string): void;
 }

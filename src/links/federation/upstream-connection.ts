@@ -1,74 +1,76 @@
-import { setTimeout as delay } from 'node:timers/promises';
-import {
-  connect,
-  createInbox,
-  headers,
-  type Msg,
-  type MsgHdrsImpl,
-  type NatsConnection,
-  nkeyAuthenticator,
-} from '@nats-io/transport-node';
+import { randomUUID } from 'node:crypto';
 import { BORROW_HEADER, type Upstream, type UpstreamPull } from '../../consumers/upstream.ts';
-import { Message } from '../../protocol/message.ts';
-import { NO_BYTES } from '../../support/bytes.ts';
+import type { Message } from '../../protocol/message.ts';
 import type { Log } from '../../support/log.ts';
 import type { LinkStatus, LinkTraffic } from '../link-status.ts';
 import type { UpstreamSettings } from './upstream-settings.ts';
+import { UpstreamSocket } from './upstream-socket.ts';
 
 const FIRST_RETRY_MS = 100;
 const LONGEST_RETRY_MS = 2000;
-const CONNECT_TIMEOUT_MS = 2000;
-/** Three of these unanswered mean a stalled link. */
-const PING_INTERVAL_MS = 1000;
-/** A pull is taken for lost this long after it should have expired. */
-const PULL_GRACE_MS = 3000;
-const CONFIRM_TIMEOUT_MS = 5000;
+/** Each tick sends a ping, and ends what is overdue. */
+const TICK_MS = 1000;
+const MAX_SILENT_TICKS = 5;
+/** How long a confirmation, or the end of an expired pull, is waited for. */
+const ANSWER_TIMEOUT_MS = 5000;
+const LAST_ACKS_MS = 250;
 const MAX_AWAITED_CONFIRMATIONS = 65_536;
-/** The verbs of an ack and a term's reason fit; a worker cannot fill the link with more. */
-const MAX_ACK_BYTES = 4096;
-const REQUEST_TIMEOUT = 408;
+const CONFIRMATIONS_ID = 0;
+const BORROW_BLOCK = `NATS/1.0\r\n${BORROW_HEADER}: 1\r\n\r\n`;
 
-const borrowed = headers();
-borrowed.set(BORROW_HEADER, '1');
-
-function messageOf({ subject, reply, headers: given, data }: Msg): Message {
-  const block = given ? Buffer.from((given as MsgHdrsImpl).encode()) : NO_BYTES;
-  return Message.of({
-    subject,
-    reply,
-    headers: block,
-    payload: Buffer.from(data.buffer, data.byteOffset, data.length),
-  });
+interface OpenPull {
+  readonly request: UpstreamPull;
+  readonly deadlineMs: number;
+  awaited: number;
 }
 
-/** An ordinary client connection to an upstream, so that it may be any NATS server. It redials for ever. */
+interface Confirmation {
+  readonly onAnswer: (isConfirmed: boolean) => void;
+  readonly deadlineMs: number;
+}
+
+/** Such as `408 Request Timeout`. Empty if the message has none. */
+function statusOf(message: Message): string {
+  return /^NATS\/1\.0 *([^\r]*)/.exec(message.headers().toString())?.[1] ?? '';
+}
+
+/** An ordinary client of an upstream, so that this may be any NATS server. It redials for ever. */
 export class UpstreamConnection implements Upstream {
   readonly name: string;
   readonly settings: UpstreamSettings;
+  isUp = false;
+  readonly #clientName: string;
   readonly #log: Log;
+  readonly #inbox = `_INBOX.${randomUUID().slice(-12)}`;
   readonly #listeners = new Set<() => void>();
-  readonly #openPulls = new Set<(isRefused: boolean) => void>();
+  readonly #pulls = new Map<number, OpenPull>();
+  readonly #confirmations = new Map<number, Confirmation>();
   readonly #traffic: LinkTraffic = { inMessages: 0, outMessages: 0, inBytes: 0, outBytes: 0 };
-  readonly #stopping = new AbortController();
-  readonly #running: Promise<void>;
-  #connection: NatsConnection | undefined;
+  readonly #ticker = setInterval(() => this.#tick(), TICK_MS);
+  #socket: UpstreamSocket | undefined;
+  #redial: NodeJS.Timeout | undefined;
+  #retryMs = FIRST_RETRY_MS;
+  #lastId = CONFIRMATIONS_ID;
+  #dialCount = 0;
   #connectCount = 0;
-  #awaitedConfirmations = 0;
+  #rttMs: number | undefined;
   #problem = 'connecting';
+  #isClosing = false;
 
   constructor(settings: UpstreamSettings, serverName: string, log: Log) {
     this.name = settings.name;
     this.settings = settings;
+    this.#clientName = `federation from ${serverName}`;
     this.#log = log;
-    this.#running = this.#run(serverName);
+    this.#dial();
   }
 
-  get isUp(): boolean {
-    return this.#connection?.isClosed() === false;
+  get hasDomain(): boolean {
+    return Boolean(this.#socket?.info?.domain);
   }
 
   status(): LinkStatus {
-    const info = this.isUp ? this.#connection?.info : undefined;
+    const socket = this.isUp ? this.#socket : undefined;
     return {
       kind: 'federation',
       name: this.name,
@@ -76,7 +78,8 @@ export class UpstreamConnection implements Upstream {
       direction: 'outbound',
       isUp: this.isUp,
       reconnects: Math.max(this.#connectCount - 1, 0),
-      peer: info && { name: info.server_name, host: info.host, port: info.port },
+      peer: socket && { name: String(socket.info?.server_name), host: socket.host, port: socket.port },
+      rttMs: this.#rttMs,
       problem: this.#problem || undefined,
       ...this.#traffic,
     };
@@ -87,139 +90,157 @@ export class UpstreamConnection implements Upstream {
     return () => this.#listeners.delete(listener);
   }
 
-  pull({ stream, queue, batch, expiresMs, onMessage, onEnd }: UpstreamPull): () => void {
-    const connection = this.#connection as NatsConnection;
-    const end = (isRefused: boolean): void => {
-      if (!this.#openPulls.delete(end)) return;
-      clearTimeout(deadline);
-      if (!connection.isClosed()) subscription.unsubscribe();
-      onEnd(isRefused);
+  pull(request: UpstreamPull): () => void {
+    const { stream, queue, batch, expiresMs } = request;
+    const id = ++this.#lastId;
+    const reply = `${this.#inbox}.${id}`;
+    this.#pulls.set(id, {
+      request,
+      awaited: batch,
+      deadlineMs: performance.now() + expiresMs + ANSWER_TIMEOUT_MS,
+    });
+    this.#socket?.send(`SUB ${reply} ${id}\r\n`);
+    this.#sendBorrowing(
+      `$JS.API.CONSUMER.MSG.NEXT.${stream}.${queue} ${reply}`,
+      JSON.stringify({ batch, expires: expiresMs * 1e6 }),
+    );
+    return () => {
+      if (!this.#pulls.has(id)) return;
+      this.#socket?.send(`UNSUB ${id}\r\n`);
+      // What is already on its way arrives before the pong, and can be handed back.
+      this.#socket?.ping(() => this.#pulls.delete(id) && request.onEnd());
     };
-    const deadline = setTimeout(() => end(false), expiresMs + PULL_GRACE_MS);
-    const reply = createInbox();
-    let awaited = batch;
-    const subscription = connection.subscribe(reply, {
-      callback: (error, message) => {
-        if (error || !message.reply) {
-          const isRefused = error !== null || message.headers?.code !== REQUEST_TIMEOUT;
-          if (isRefused) this.#report(`${stream}.${queue}: ${error?.message ?? message.headers?.status}`);
-          end(isRefused);
-          return;
-        }
-        this.#problem = '';
-        this.#traffic.inMessages++;
-        this.#traffic.inBytes += message.data.length;
-        onMessage(messageOf(message));
-        if (--awaited === 0) end(false);
-      },
-    });
-    this.#openPulls.add(end);
-    const body = Buffer.from(JSON.stringify({ batch, expires: expiresMs * 1e6 }));
-    connection.publish(`$JS.API.CONSUMER.MSG.NEXT.${stream}.${queue}`, this.#counted(body), {
-      reply,
-      headers: borrowed,
-    });
-    // Draining takes in what is already on its way, so that it can be handed back.
-    return () =>
-      void subscription
-        .drain()
-        .catch(() => {})
-        .finally(() => end(false));
   }
 
-  ack(subject: string, body: Buffer, onAnswer?: (isConfirmed: boolean) => void): void {
-    const connection = this.isUp ? this.#connection : undefined;
-    const kept = Buffer.from(body.subarray(0, MAX_ACK_BYTES));
-    if (!onAnswer) connection?.publish(subject, this.#counted(kept));
-    else if (!connection || this.#awaitedConfirmations >= MAX_AWAITED_CONFIRMATIONS) onAnswer(false);
-    else {
-      this.#awaitedConfirmations++;
-      connection
-        .request(subject, this.#counted(kept), { timeout: CONFIRM_TIMEOUT_MS })
-        .then(
-          () => onAnswer(true),
-          () => onAnswer(false),
-        )
-        .finally(() => this.#awaitedConfirmations--);
+  ack(message: Message, onAnswer?: (isConfirmed: boolean) => void): void {
+    if (!this.isUp || (onAnswer && this.#confirmations.size >= MAX_AWAITED_CONFIRMATIONS)) {
+      onAnswer?.(false);
+      return;
     }
+    if (onAnswer)
+      this.#confirmations.set(++this.#lastId, {
+        onAnswer,
+        deadlineMs: performance.now() + ANSWER_TIMEOUT_MS,
+      });
+    this.#traffic.outMessages++;
+    this.#traffic.outBytes += message.payloadEnd - message.payloadStart;
+    this.#socket?.publish(message, onAnswer ? `${this.#inbox}.ack.${this.#lastId}` : '');
   }
 
   /** nats-server sees a plain nak. */
   handBack(subject: string): void {
-    if (this.isUp)
-      this.#connection?.publish(subject, this.#counted(Buffer.from('-NAK')), { headers: borrowed });
+    if (this.isUp) this.#sendBorrowing(subject, '-NAK');
   }
 
   /** Gives the last acks a moment to leave. */
   async close(): Promise<void> {
-    this.#stopping.abort();
-    const patience = new AbortController();
-    const flushed = this.isUp ? this.#connection?.flush() : undefined;
-    await Promise.race([flushed, delay(PING_INTERVAL_MS / 4, undefined, { signal: patience.signal })]).catch(
-      () => {},
-    );
-    patience.abort();
-    await this.#connection?.close();
-    await this.#running;
+    this.#isClosing = true;
+    clearInterval(this.#ticker);
+    clearTimeout(this.#redial);
+    let patience: NodeJS.Timeout | undefined;
+    if (this.isUp) {
+      await new Promise<void>((resolve) => {
+        patience = setTimeout(resolve, LAST_ACKS_MS);
+        this.#socket?.ping(resolve);
+      });
+    }
+    clearTimeout(patience);
+    this.#socket?.close('the server is stopping');
   }
 
-  #counted(body: Buffer): Buffer {
+  #sendBorrowing(subjects: string, body: string): void {
+    const size = BORROW_BLOCK.length + body.length;
     this.#traffic.outMessages++;
-    this.#traffic.outBytes += body.length;
-    return body;
+    this.#traffic.outBytes += size;
+    this.#socket?.send(`HPUB ${subjects} ${BORROW_BLOCK.length} ${size}\r\n${BORROW_BLOCK}${body}\r\n`);
+  }
+
+  #dial(): void {
+    const { urls } = this.settings;
+    this.#socket = new UpstreamSocket(
+      urls[this.#dialCount++ % urls.length],
+      this.settings,
+      this.#clientName,
+      {
+        onUp: () => this.#onUp(),
+        onMessage: (id, message) => this.#onMessage(id, message),
+        onError: (text) => this.#report(text),
+        onClose: (cause) => this.#onClose(cause),
+      },
+    );
+  }
+
+  #onUp(): void {
+    this.isUp = true;
+    this.#connectCount++;
+    this.#retryMs = FIRST_RETRY_MS;
+    this.#problem = '';
+    this.#socket?.send(`SUB ${this.#inbox}.ack.* ${CONFIRMATIONS_ID}\r\n`);
+    this.#log.info({ upstream: this.name }, 'Connected to an upstream');
+    for (const listener of this.#listeners) listener();
+  }
+
+  /** Pulls and confirmations mean nothing on another connection, so none is kept for one. */
+  #onClose(cause: string): void {
+    this.isUp = false;
+    this.#socket = this.#rttMs = undefined;
+    this.#endOverdue(Number.POSITIVE_INFINITY);
+    if (this.#isClosing) return;
+    this.#report(cause);
+    this.#redial = setTimeout(() => this.#dial(), this.#retryMs);
+    this.#retryMs = Math.min(2 * this.#retryMs, LONGEST_RETRY_MS);
+  }
+
+  #onMessage(id: number, message: Message): void {
+    if (id === CONFIRMATIONS_ID) {
+      const subject = message.subject();
+      this.#answer(Number(subject.slice(subject.lastIndexOf('.') + 1)), statusOf(message) === '');
+      return;
+    }
+    const pull = this.#pulls.get(id);
+    if (!pull) return;
+    if (message.hasReply) {
+      this.#problem = '';
+      this.#traffic.inMessages++;
+      this.#traffic.inBytes += message.payloadEnd - message.headersStart;
+      pull.request.onMessage(message);
+      if (--pull.awaited === 0) this.#endPull(id, pull);
+      return;
+    }
+    const status = statusOf(message);
+    const refusal = status.startsWith('408') ? undefined : status;
+    const cause = status.startsWith('503') ? 'the upstream has no such queue' : status;
+    if (refusal !== undefined) this.#report(`${pull.request.stream}.${pull.request.queue}: ${cause}`);
+    this.#endPull(id, pull, refusal);
+  }
+
+  #endPull(id: number, { request }: OpenPull, refusal?: string): void {
+    this.#pulls.delete(id);
+    this.#socket?.send(`UNSUB ${id}\r\n`);
+    request.onEnd(refusal);
+  }
+
+  #answer(id: number, isConfirmed: boolean): void {
+    const confirmation = this.#confirmations.get(id);
+    this.#confirmations.delete(id);
+    confirmation?.onAnswer(isConfirmed);
+  }
+
+  #endOverdue(nowMs: number): void {
+    for (const [id, pull] of this.#pulls) if (pull.deadlineMs <= nowMs) this.#endPull(id, pull);
+    for (const [id, { deadlineMs }] of this.#confirmations) if (deadlineMs <= nowMs) this.#answer(id, false);
+  }
+
+  #tick(): void {
+    const socket = this.#socket;
+    const nowMs = performance.now();
+    if (socket && ++socket.silentTicks > MAX_SILENT_TICKS) socket.close('the upstream does not answer');
+    if (this.isUp) socket?.ping(() => (this.#rttMs = performance.now() - nowMs));
+    this.#endOverdue(nowMs);
   }
 
   #report(problem: string): void {
     if (problem !== this.#problem) this.#log.warn({ upstream: this.name }, `Cannot borrow: ${problem}`);
     this.#problem = problem;
-  }
-
-  async #run(serverName: string): Promise<void> {
-    const { signal } = this.#stopping;
-    for (let retryMs = FIRST_RETRY_MS; !signal.aborted; retryMs = Math.min(2 * retryMs, LONGEST_RETRY_MS)) {
-      const cause = await this.#connect(serverName).then(
-        (connection) => {
-          retryMs = FIRST_RETRY_MS;
-          return this.#serve(connection);
-        },
-        (error: Error) => error,
-      );
-      if (!signal.aborted) this.#report(cause?.message || 'the connection was closed');
-      await delay(retryMs, undefined, { signal }).catch(() => {});
-    }
-  }
-
-  #connect(serverName: string): Promise<NatsConnection> {
-    const { urls, user, password, token, nkeySeed, tls } = this.settings;
-    return connect({
-      servers: urls,
-      name: `federation from ${serverName}`,
-      user,
-      pass: password,
-      token,
-      authenticator: nkeySeed === undefined ? undefined : nkeyAuthenticator(Buffer.from(nkeySeed)),
-      tls: tls ?? (urls.some((url) => url.startsWith('tls:')) ? {} : undefined),
-      // Pulls and acks mean nothing on another connection, so nothing is kept for one.
-      reconnect: false,
-      ignoreClusterUpdates: true,
-      noAsyncTraces: true,
-      timeout: CONNECT_TIMEOUT_MS,
-      pingInterval: PING_INTERVAL_MS,
-      maxPingOut: 3,
-    });
-  }
-
-  async #serve(connection: NatsConnection): Promise<Error | undefined> {
-    if (this.#stopping.signal.aborted) await connection.close();
-    else {
-      this.#connection = connection;
-      this.#connectCount++;
-      this.#problem = '';
-      this.#log.info({ upstream: this.name }, 'Connected to an upstream');
-      for (const listener of this.#listeners) listener();
-    }
-    const cause = await connection.closed();
-    for (const end of this.#openPulls) end(false);
-    return cause ?? undefined;
   }
 }
