@@ -32,6 +32,8 @@ export interface QueueOptions {
   groupBy?: 'subject' | `token:${number}` | `header:${string}`;
   /** Deliveries across all workers: `100/s`, `20/m`. */
   rate?: string;
+  /** Upstreams in the server's config that idle workers borrow from: `east,west`. */
+  federate?: string;
   /** How long a silent worker keeps a job; default 30s. */
   lease?: Duration;
   /** Jobs being worked on at once, across all workers; default 10,000. */
@@ -56,6 +58,7 @@ const METADATA_KEYS = {
   selector: 'godwit.selector',
   groupBy: 'godwit.group_by',
   rate: 'godwit.rate',
+  federate: 'godwit.federate',
 } as const;
 type Feature = keyof typeof METADATA_KEYS;
 const FEATURES = Object.keys(METADATA_KEYS) as Feature[];

@@ -60,3 +60,11 @@ test('the vitest suite passes on the embedded server', async () => {
   const lines = await linesOf('node_modules/vitest/vitest.mjs', 'run', '--root', 'examples/vitest');
   expect(lines.join('\n')).toMatch(/Tests\s+3 passed \(3\)/);
 });
+
+test('two federated sites share one backlog', async () => {
+  const [west, east] = (await linesOf('examples/federated-sites.js')).map((line) =>
+    Number(line.split(' ')[2]),
+  );
+  expect(west + east).toBe(80);
+  expect(Math.min(west, east)).toBeGreaterThan(0);
+});
