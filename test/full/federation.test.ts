@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import {
-  attemptOf,
+  attemptAfterHandBack,
   bodiesOf,
   confirm,
   expectAllInOrder,
@@ -38,16 +38,8 @@ test.each(['', 'jetstream { domain: far }'])(
 );
 
 test('a message that finds no taker goes back to nats-server, as a nak', async () => {
-  const { east, west, proxy } = await federate(await startStock(), { eastQueue: { ack_wait: 3600e9 } });
-  const { leave } = west.pull();
-  await east.hasWaiting(1);
-  proxy.stall();
-  await east.add('job');
-  await eventually(async () => expect((await east.info()).num_ack_pending).toBe(1));
-  leave();
-  await west.hasWaiting(0);
-  proxy.resume();
-  expect(attemptOf(await east.take())).toBe(2);
+  const sites = await federate(await startStock(), { eastQueue: { ack_wait: 3600e9 } });
+  expect(await attemptAfterHandBack(sites)).toBe(2);
 });
 
 test('nothing is lost when the link is stalled and cut, and nats-server is killed', async () => {

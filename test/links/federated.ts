@@ -106,3 +106,16 @@ export function expectAllInOrder(done: string[], count: number, groupCount: numb
     expect(numbers).toEqual([...numbers].sort((first, second) => first - second));
   }
 }
+
+/** West's worker leaves while a message is on its way. Which attempt does east's worker then get? */
+export async function attemptAfterHandBack({ east, west, proxy }) {
+  const { leave } = west.pull();
+  await east.hasWaiting(1);
+  proxy.stall();
+  await east.add('job');
+  await eventually(async () => expect((await east.info()).num_ack_pending).toBe(1));
+  leave();
+  await west.hasWaiting(0);
+  proxy.resume();
+  return attemptOf(await east.take());
+}

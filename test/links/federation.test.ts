@@ -3,6 +3,7 @@ import { expect, test } from 'vitest';
 import { connectRaw, startTestServer } from '../support/servers.ts';
 import { startProxy } from './faulty-proxy.ts';
 import {
+  attemptAfterHandBack,
   attemptOf,
   BORROWING,
   bodiesOf,
@@ -146,16 +147,8 @@ test('a malformed or oversized ack does not harm the link', async () => {
 });
 
 test('a message that finds no taker goes back without using up an attempt', async () => {
-  const { east, west, proxy } = await startSites({ eastQueue: { max_deliver: 1 } });
-  const { leave } = west.pull();
-  await east.hasWaiting(1);
-  proxy.stall();
-  await east.add('job');
-  await eventually(async () => expect((await east.info()).num_ack_pending).toBe(1));
-  leave();
-  await west.hasWaiting(0);
-  proxy.resume();
-  expect(attemptOf(await east.take())).toBe(1);
+  const sites = await startSites({ eastQueue: { max_deliver: 1 } });
+  expect(await attemptAfterHandBack(sites)).toBe(1);
 });
 
 test('the pull is withdrawn when its worker leaves, the key is dropped or the queue is paused', async () => {
