@@ -190,7 +190,9 @@ export class Catalog {
   #apply({ kind, first: id, second, third, text, timeMicros }: JournalRecord): void {
     if (kind === RecordKind.createStream) {
       const { account, config } = JSON.parse(text) as { account: string; config: StreamConfig };
-      this.#addStream(id, account, config, timeMicros);
+      const { stream } = this.#addStream(id, account, config, timeMicros);
+      // Only here: a checkpoint's config may hold a `first_seq` from a later update.
+      if (config.first_seq) stream.log.skipThrough(config.first_seq - 1);
     } else if (kind === RecordKind.createConsumer) {
       const config = JSON.parse(text) as ConsumerConfig;
       this.#addConsumer(this.entries.get(second) as StreamEntry, {

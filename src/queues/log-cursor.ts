@@ -43,6 +43,8 @@ export class LogCursor {
     if ('pendingCount' in start) {
       this.pendingCount = start.pendingCount;
       for (const sequence of start.takenAhead) this.#takenAhead.add(sequence);
+    } else if (start.only && (skippedFlags & MessageFlag.live) === 0 && !log.mayHold(skippedFlags)) {
+      this.pendingCount = start.only.sequences.length;
     } else {
       this.refilter(filter);
     }

@@ -68,7 +68,6 @@ export class Stream implements RecordTarget {
     this.expiries = new Deadlines(this.log.memory, context.blobs);
     this.firings = new Deadlines(this.log.memory, context.blobs);
     this.log.blocks.compresses = config.compression === 's2';
-    if (config.first_seq) this.log.skipThrough(config.first_seq - 1);
   }
 
   get name(): string {
@@ -203,13 +202,14 @@ export class Stream implements RecordTarget {
 
   #append({
     message,
+    headers: scanned,
     first: sequence,
     second: storedMicros,
     third: skipsDedup,
     timeMicros,
   }: JournalRecord): void {
     const given = message as Message;
-    const headers = appendedHeaders.scan(given);
+    const headers = scanned ?? appendedHeaders.scan(given);
     const flags =
       MessageFlag.live |
       (given.payloadStart > given.headersStart ? MessageFlag.hasHeaders : 0) |

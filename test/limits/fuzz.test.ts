@@ -63,7 +63,7 @@ function durableStateOf({ catalog }) {
 async function expectSameAfterCrash(server) {
   const live = durableStateOf(server.engine);
   const { start } = Engine.prototype;
-  let replayed;
+  let replayed: unknown;
   // Starting makes changes of its own, such as ending the leases of connections that are gone.
   const spy = vi.spyOn(Engine.prototype, 'start').mockImplementation(function (bytes) {
     replayed = durableStateOf(this);

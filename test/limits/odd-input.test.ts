@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { Message } from '../../src/protocol/message.ts';
 import { SimulatedServer, sequencesOf } from '../support/simulated-server.ts';
 
 async function startWith(config = {}) {
@@ -99,4 +100,27 @@ test("Godwit-Ack on a batch's eob marker is refused, and nothing is stored or ac
   const { error } = await server.publish('s.b', '', { ...marker, 'Godwit-Ack': delivery.reply });
   expect(error.description).toContain('eob');
   expect([await countOf(server), (await server.consumerInfo('S', 'Q')).num_ack_pending]).toEqual([1, 1]);
+});
+
+test('a first_seq that came with an update does not move the stream at a restart', async () => {
+  const server = await startWith();
+  await server.publish('s.a');
+  await server.api('STREAM.UPDATE.S', { name: 'S', subjects: ['s.>'], first_seq: 1000 });
+  await server.restart();
+  expect(await server.publish('s.a')).toMatchObject({ seq: 2 });
+});
+
+test('subjects that are not UTF-8 keep their bytes and their count across restarts', async () => {
+  const server = await startWith({ max_msgs_per_subject: 1 });
+  for (const subject of ['s.\xffa', 's.\xffa', 's.\xc3b']) {
+    const message = Message.of({ subject: 's.xx' });
+    message.bytes.write(subject, 'latin1');
+    server.space.publish(message, server.origin);
+  }
+  await server.settle();
+  await server.crash();
+  await server.restart();
+  expect(await server.streamState('S')).toMatchObject({ messages: 2, num_subjects: 2, first_seq: 2 });
+  const { bytes, subjectStart, subjectEnd } = server.engine.account('$G').streams.get('S').stream.read(3);
+  expect(bytes.toString('latin1', subjectStart, subjectEnd)).toBe('s.\xc3b');
 });

@@ -42,7 +42,7 @@ async function start() {
   async function flood(chunks, texts) {
     const counts = texts.map(() => 0);
     let tail = '';
-    let onEnd;
+    let onEnd = () => {};
     rough.socket.removeAllListeners('data').on('data', (bytes) => {
       const lines = tail + bytes.toString('latin1');
       const end = lines.lastIndexOf('\n') + 1;
@@ -51,7 +51,7 @@ async function start() {
         counts[index] += lines.slice(0, end).split(text).length - 1;
       if (lines.includes('MSG end 2')) onEnd();
     });
-    const ended = new Promise((resolve, reject) => {
+    const ended = new Promise<void>((resolve, reject) => {
       onEnd = resolve;
       rough.socket.on('close', () => reject(new Error(`closed: ${server.stderr.text.slice(-2000)}`)));
     });
