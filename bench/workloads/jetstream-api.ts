@@ -6,7 +6,7 @@ export const STREAM = 'JOBS';
 export const QUEUE = 'workers';
 
 /** The fields of stream info, consumer info and a stored message that the workloads check. */
-interface Reply {
+export interface Reply {
   error?: { description: string };
   state: { messages: number; last_seq: number; num_subjects: number; consumer_count: number };
   delivered: { consumer_seq: number };
