@@ -5,6 +5,7 @@ import type { Socket } from 'node:net';
 import type { TLSSocket } from 'node:tls';
 import type { WebSocket } from 'ws';
 import type { Receiver, TlsDetails, Transport } from '../connections/transport.ts';
+import { FrameReader, type FrameSink } from './frame-reader.ts';
 import { addressKeyOf, bind, plainAddress } from './listener.ts';
 import { ignoreError } from './tcp-transport.ts';
 import { admitPeer, tlsServerOptions } from './tls-peer.ts';
@@ -26,6 +27,23 @@ function limitInputBeforeLogin(socket: Socket, receiver: Receiver): void {
   socket.on('data', countInput);
 }
 
+/** Goes between the socket and `ws`, which keeps the handshake, the control frames and the writing. */
+function readFramesInBulk(socket: Socket, receiver: Receiver, maxMessageBytes: number): void {
+  const [library, ...others] = socket.listeners('data') as ((bytes: Buffer) => void)[];
+  if (!library || others.length > 0) return;
+  const sink: FrameSink = {
+    onData: (bytes, end) => receiver.receive(bytes, end),
+    onOther: (bytes) => library.call(socket, bytes),
+    onViolation: () => socket.destroy(),
+  };
+  const frames = new FrameReader(sink, maxMessageBytes);
+  socket.on('data', (chunk: Buffer) => frames.read(chunk)).off('data', library);
+  // At the close, `ws` would read what is left over as if it began with a frame.
+  socket.prependListener('close', () => {
+    while (socket.read() !== null);
+  });
+}
+
 class WsTransport implements Transport {
   readonly kind = 'websocket';
   readonly remoteHost: string;
@@ -43,6 +61,7 @@ class WsTransport implements Transport {
     this.#webSocket = webSocket;
     this.#socket = socket;
     const receiver = options.accept(this);
+    if (webSocket.extensions === '') readFramesInBulk(socket, receiver, options.maxMessageBytes);
     if (!receiver.isLoggedIn) limitInputBeforeLogin(socket, receiver);
     webSocket.on('error', ignoreError);
     webSocket.on('message', (bytes: Buffer) => receiver.receive(bytes, bytes.length));

@@ -73,8 +73,9 @@ describe('messages', () => {
   it('are cut short before login', async () => {
     const server = await startWebSocketServer('no_tls: true', 'authorization { token: t, timeout: 600 }');
     const { socket, input } = await openWebSocket(server.websocketUrl);
-    socket.send(Buffer.alloc(server.engine === 'ws' ? 300_000 : 10_000_000), { fin: false });
-    expect(await input.rest()).toBe('');
+    socket.send(Buffer.alloc(server.engine === 'ws' ? 300_000 : 10_000_000));
+    // The built-in engine reads a frame as it comes, and so sees at once that it is no CONNECT.
+    expect(await input.rest()).toBe(server.engine === 'ws' ? "-ERR 'Authorization Violation'\r\n" : '');
   });
 
   it('that break the protocol get their error before the close', async () => {
