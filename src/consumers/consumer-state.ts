@@ -210,7 +210,7 @@ export class ConsumerState implements RecordTarget, StreamReader {
 
   #configure(config: ConsumerConfig, timeMicros: number): void {
     const { leases } = this.ledger;
-    const inFlight = [...leases.live.values()].filter(({ state }) => state === LeaseState.inFlight);
+    const inFlight = leases.live.values().filter(({ state }) => state === LeaseState.inFlight);
     const startsMs = inFlight.map((lease) => lease.dueMs - this.ackWaitMs(lease.deliveries));
     const oldFilters = filtersOf(this.config).toSorted().join(' ');
     this.config = config;
@@ -219,7 +219,7 @@ export class ConsumerState implements RecordTarget, StreamReader {
       leases.lift(lease);
       leases.place(lease, LeaseState.inFlight, startsMs[position] + this.ackWaitMs(lease.deliveries));
     }
-    if (!this.settings.haltsGroup) this.#resumeHaltedGroups([...leases.dead.values()], timeMicros);
+    if (!this.settings.haltsGroup) this.#resumeHaltedGroups(leases.dead.values(), timeMicros);
     if (filtersOf(config).toSorted().join(' ') !== oldFilters)
       this.#refilter(new SubjectFilter(filtersOf(config)), timeMicros);
   }

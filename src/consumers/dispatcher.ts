@@ -69,7 +69,7 @@ export class Dispatcher implements Forwarder {
     if (!this.catchUp(nowMs) || !this.#deliver(nowMs)) this.wake();
     this.#consumer.borrower?.wake();
     const { source, ledger } = this.#state;
-    this.wakeAt(Math.min(source.nextDueMs, ledger.leases.soonest()?.dueMs ?? Number.POSITIVE_INFINITY));
+    this.wakeAt(Math.min(source.nextDueMs, ledger.leases.nextDueMs));
   }
 
   /** Does a slice of what is overdue. False if more remains, in which case the order is not yet known. */
@@ -83,8 +83,8 @@ export class Dispatcher implements Forwarder {
     }
     if (state.source.nextDueMs <= nowMs) recorder.commit(state, RecordKind.admitDue);
     for (let count = 0; count < TURN_MESSAGES; count++) {
-      const lease = state.ledger.leases.soonest();
-      if (!lease || lease.dueMs > nowMs) return state.source.nextDueMs > nowMs;
+      const lease = state.ledger.leases.firstDue(nowMs);
+      if (!lease) return state.source.nextDueMs > nowMs;
       if (lease.state === LeaseState.inFlight) this.#consumer.outcomes.fail(lease, lease.dueMs);
       else recorder.commit(state, RecordKind.endWait, lease.sequence);
       this.#consumer.touch();

@@ -56,7 +56,10 @@ export class Holders {
     const { live } = state.ledger.leases;
     const nowMs = around.context.time.nowMs();
     for (const lease of state.settings.redeliversOnDisconnect ? live.values() : []) {
-      if (lease.state === LeaseState.inFlight && this.#closed.has(lease.holder)) outcomes.fail(lease, nowMs);
+      // Moving one dead letter can evict the message of another lease.
+      const isCurrent = live.get(lease.sequence) === lease;
+      if (isCurrent && lease.state === LeaseState.inFlight && this.#closed.has(lease.holder))
+        outcomes.fail(lease, nowMs);
     }
     for (const origin of this.#closed) this.#stopWatching.delete(origin as Origin);
     this.#closed.clear();

@@ -1,6 +1,7 @@
 import type { Blobs } from '../storage/store.ts';
 import { Heap } from '../support/heap.ts';
-import { decodeLeases, encodeLeases, type Lease, LeaseState } from './lease.ts';
+import { decodeLeases, type Lease, LeaseState } from './lease.ts';
+import { LeaseMap } from './lease-map.ts';
 
 /** The ids of the blobs that hold the live and the dead leases; 0 where there are none. */
 export type SavedLeases = [live: number, dead: number];
@@ -9,21 +10,6 @@ function goesFirst(left: Lease, right: Lease): boolean {
   return left.priority === right.priority
     ? left.readyOrder < right.readyOrder
     : left.priority > right.priority;
-}
-
-/** Leases by sequence, and the blob that saves them. */
-class LeaseMap extends Map<number, Lease> {
-  blob = 0;
-  isChanged = false;
-
-  save(blobs: Blobs): number {
-    if (this.isChanged) {
-      if (this.blob > 0) blobs.release(this.blob);
-      this.blob = this.size > 0 ? blobs.put(encodeLeases([...this.values()])) : 0;
-      this.isChanged = false;
-    }
-    return this.blob;
-  }
 }
 
 /** A consumer's leases, with their counts and orders. Change a lease between `lift` and `place`. */
@@ -42,6 +28,8 @@ export class LeaseTable {
   readonly #readyWithSlot = new Heap<Lease>(goesFirst);
   readonly #readyWithoutSlot = new Heap<Lease>(goesFirst);
   #lastReadyOrder = 0;
+  /** No fresh lease is due before this. Most are acked long before, and so never cost a place in the heap. */
+  #freshDueMs = Number.POSITIVE_INFINITY;
 
   /** Redeliveries that gave up their slot and whose wait is over: they count as ready work again. */
   get readyWithoutSlotCount(): number {
@@ -60,9 +48,16 @@ export class LeaseTable {
     return [...this.live.values(), ...this.dead.values()];
   }
 
-  /** The lease whose ack deadline or wait ends first. */
-  soonest(): Lease | undefined {
-    return this.#byDeadline.peek();
+  /** No ack deadline or wait ends before this. */
+  get nextDueMs(): number {
+    return Math.min(this.#freshDueMs, this.#byDeadline.peek()?.dueMs ?? Number.POSITIVE_INFINITY);
+  }
+
+  /** The lease whose ack deadline or wait ended first, if any has. */
+  firstDue(nowMs: number): Lease | undefined {
+    if (this.#freshDueMs <= nowMs) this.#orderFresh();
+    const lease = this.#byDeadline.peek();
+    return lease && lease.dueMs <= nowMs ? lease : undefined;
   }
 
   bestReady(hasFreeSlot: boolean): Lease | undefined {
@@ -71,20 +66,22 @@ export class LeaseTable {
     return withoutSlot && (!withSlot || goesFirst(withoutSlot, withSlot)) ? withoutSlot : withSlot;
   }
 
+  /** For a first delivery. */
   add(lease: Lease): void {
-    this.#mapOf(lease).set(lease.sequence, lease);
+    lease.isFresh = true;
+    if (lease.dueMs < this.#freshDueMs) this.#freshDueMs = lease.dueMs;
+    this.live.add(lease);
     this.#tally(lease, 1);
-    this.#heapOf(lease)?.push(lease);
   }
 
   delete(lease: Lease): void {
     this.lift(lease);
-    this.#mapOf(lease).delete(lease.sequence);
+    this.#mapOf(lease).delete(lease);
   }
 
   lift(lease: Lease): void {
     this.#tally(lease, -1);
-    this.#heapOf(lease)?.remove(lease);
+    if (lease.heapIndex >= 0) this.#heapOf(lease)?.remove(lease);
   }
 
   place(lease: Lease, state: number, dueMs: number): void {
@@ -93,8 +90,8 @@ export class LeaseTable {
     lease.dueMs = dueMs;
     if (state === LeaseState.ready) lease.readyOrder = ++this.#lastReadyOrder;
     if (oldMap !== this.#mapOf(lease)) {
-      oldMap.delete(lease.sequence);
-      this.#mapOf(lease).set(lease.sequence, lease);
+      oldMap.delete(lease);
+      this.#mapOf(lease).add(lease);
     }
     this.#tally(lease, 1);
     this.#heapOf(lease)?.push(lease);
@@ -107,11 +104,21 @@ export class LeaseTable {
   load(saved: SavedLeases, blobs: Blobs): void {
     for (const [position, map] of [this.live, this.dead].entries()) {
       for (const lease of saved[position] > 0 ? decodeLeases(blobs.read(saved[position])) : []) {
-        this.add(lease);
+        map.add(lease);
+        this.#tally(lease, 1);
+        this.#heapOf(lease)?.push(lease);
         this.#lastReadyOrder = Math.max(this.#lastReadyOrder, lease.readyOrder);
       }
       map.blob = saved[position];
       map.isChanged = false;
+    }
+  }
+
+  #orderFresh(): void {
+    this.#freshDueMs = Number.POSITIVE_INFINITY;
+    for (let lease = this.live.newest; lease?.isFresh; lease = lease.older) {
+      lease.isFresh = false;
+      if (lease.heapIndex < 0) this.#byDeadline.push(lease);
     }
   }
 

@@ -26,6 +26,12 @@ export class Lease {
   reason = 0;
   detail = '';
   heapIndex = -1;
+  /** Whether its first deadline has yet to be put in order. */
+  isFresh = false;
+  /** The links of its `LeaseMap`. */
+  older: Lease | undefined = undefined;
+  newer: Lease | undefined = undefined;
+  nextInBucket: Lease | undefined = undefined;
   /** Who has it, where that is known. Not durable. */
   holder: Origin | undefined = undefined;
 

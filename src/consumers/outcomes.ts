@@ -24,10 +24,8 @@ export class Outcomes {
   }
 
   settleThrough(sequence: number): void {
-    for (const lease of this.#state.ledger.leases.live.values()) {
-      if (lease.sequence > sequence) break;
-      this.settle(lease);
-    }
+    const { live } = this.#state.ledger.leases;
+    while (live.oldest && live.oldest.sequence <= sequence) this.settle(live.oldest);
   }
 
   extend(lease: Lease, nowMs: number): void {
@@ -83,7 +81,7 @@ export class Outcomes {
 
   /** After `max_deliver` has been lowered. */
   exhaustOverLimit(): void {
-    for (const lease of [...this.#state.ledger.leases.live.values()]) {
+    for (const lease of this.#state.ledger.leases.live.values()) {
       const isCurrent = this.#state.ledger.leases.get(lease.sequence) === lease;
       if (isCurrent && lease.state !== LeaseState.inFlight && this.#isExhausted(lease)) this.#exhaust(lease);
     }

@@ -2,6 +2,7 @@ import type { Message } from '../protocol/message.ts';
 import type { Origin } from '../routing/subject-space.ts';
 import type { Store } from '../storage/store.ts';
 import type { Scheduler, Task } from '../streams/context.ts';
+import type { HeaderSummary } from '../streams/header-summary.ts';
 import { JournalRecord, type Recorder, RecordKind, type RecordTarget } from '../streams/records.ts';
 import type { Clock } from '../support/clock.ts';
 import type { SteadyTime } from '../support/steady-time.ts';
@@ -55,8 +56,8 @@ export class CommitLoop implements Recorder, Scheduler {
     record.third = third;
     // As replay will read it: UTF-8 has no lone surrogates. The copy also frees the request that it was cut from.
     record.text = text === '' ? text : Buffer.from(text).toString();
-    record.message = undefined;
-    record.timeMicros = this.#parts.time.nowMicros();
+    record.message = record.headers = undefined;
+    record.timeMicros = this.#parts.time.recentMicros();
     this.#commit(target);
   }
 
@@ -66,6 +67,7 @@ export class CommitLoop implements Recorder, Scheduler {
     sequence: number,
     timeMicros: number,
     skipsDedup: boolean,
+    headers?: HeaderSummary,
   ): void {
     const record = this.#record;
     record.kind = RecordKind.append;
@@ -74,6 +76,7 @@ export class CommitLoop implements Recorder, Scheduler {
     record.third = skipsDedup ? 1 : 0;
     record.text = '';
     record.message = message;
+    record.headers = headers;
     record.timeMicros = this.#parts.time.lastMicros;
     this.#commit(target);
   }

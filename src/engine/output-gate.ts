@@ -1,7 +1,8 @@
 import { Message, type MessageParts } from '../protocol/message.ts';
 import { internalOrigin, type SubjectSpace } from '../routing/subject-space.ts';
 import type { Forwarder, Output } from '../streams/context.ts';
-import { copyBytes } from '../support/bytes.ts';
+import { copyBytes, viewOf } from '../support/bytes.ts';
+import { copyWords } from '../support/word-copy.ts';
 
 const CHUNK_BYTES = 128 << 10;
 const SPARE_CHUNKS = 32;
@@ -15,6 +16,7 @@ type Sender = Pick<Forwarder, 'space'> & Partial<Forwarder>;
 /** Held messages, end to end in one buffer. */
 class Chunk {
   readonly bytes: Buffer;
+  readonly view: DataView;
   readonly entries: (Sender | (() => void) | undefined)[] = [];
   offsets = new Int32Array(64 * OFFSETS_PER_ENTRY);
   count = 0;
@@ -24,6 +26,7 @@ class Chunk {
 
   constructor(capacity: number) {
     this.bytes = Buffer.allocUnsafeSlow(capacity);
+    this.view = viewOf(this.bytes);
   }
 }
 
@@ -71,11 +74,12 @@ export class OutputGate implements Output {
 
   answer(space: SubjectSpace, request: Message, payload: Buffer, payloadBytes: number): void {
     const chunk = this.#roomFor(request.replyEnd - request.replyStart + payloadBytes);
-    const routeEnd = copyBytes(
+    const routeEnd = copyWords(
       request.bytes,
       request.replyStart,
       request.replyEnd,
       chunk.bytes,
+      chunk.view,
       chunk.usedBytes,
     );
     const end = copyBytes(payload, 0, payloadBytes, chunk.bytes, routeEnd);
@@ -88,9 +92,9 @@ export class OutputGate implements Output {
       route.length + subjectEnd - subjectStart + replyBytes + payloadEnd - headersStart,
     );
     const routeEnd = copyBytes(route, 0, route.length, chunk.bytes, chunk.usedBytes);
-    const replyStart = copyBytes(bytes, subjectStart, subjectEnd, chunk.bytes, routeEnd);
+    const replyStart = copyWords(bytes, subjectStart, subjectEnd, chunk.bytes, chunk.view, routeEnd);
     const replyEnd = copyBytes(reply, 0, replyBytes, chunk.bytes, replyStart);
-    const end = copyBytes(bytes, headersStart, payloadEnd, chunk.bytes, replyEnd);
+    const end = copyWords(bytes, headersStart, payloadEnd, chunk.bytes, chunk.view, replyEnd);
     this.#add(chunk, sender, routeEnd, replyStart, replyEnd, replyEnd + payloadStart - headersStart, end);
   }
 

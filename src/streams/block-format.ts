@@ -1,5 +1,6 @@
 import { deflateRawSync } from 'node:zlib';
 import { type Blobs, DamageError } from '../storage/store.ts';
+import { viewOf } from '../support/bytes.ts';
 import { Block, MessageFlag } from './block.ts';
 import { checksumOfEntry } from './stored-message.ts';
 import type { SubjectIndex } from './subject-index.ts';
@@ -55,9 +56,10 @@ function encodeIndex(block: Block, subjects: SubjectIndex): Buffer {
 /** Hands a sealed block's messages and index to the store. */
 export function writeBlock(block: Block, subjects: SubjectIndex, blobs: Blobs): void {
   const data = block.data as Buffer;
+  const view = viewOf(data);
   for (let index = 0; index < block.count; index++) {
     const start = block.startAt(index);
-    if (block.flags[index] !== 0) data.writeUInt32LE(checksumOfEntry(data, start, block.ends[index]), start);
+    if (block.flags[index] !== 0) view.setInt32(start, checksumOfEntry(view, start, block.ends[index]), true);
   }
   block.dataBlob = blobs.put(block.isCompressed ? deflateRawSync(data, { level: 1 }) : data);
   block.indexBlob = blobs.put(encodeIndex(block, subjects));

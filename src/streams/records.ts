@@ -1,4 +1,5 @@
 import type { Message } from '../protocol/message.ts';
+import type { HeaderSummary } from './header-summary.ts';
 
 /** Every kind of durable change, with what its fields hold. The numbers are part of the storage format. */
 export const RecordKind = {
@@ -68,6 +69,8 @@ export class JournalRecord {
   third = 0;
   text = '';
   message: Message | undefined = undefined;
+  /** Not journalled: a scan of the message's headers, where one is at hand. */
+  headers: HeaderSummary | undefined = undefined;
 }
 
 /** Durable state. `apply` is the only code that changes it: live, in recovery and on a standby. */
@@ -93,5 +96,6 @@ export interface Recorder {
     sequence: number,
     timeMicros: number,
     skipsDedup: boolean,
+    headers?: HeaderSummary,
   ): void;
 }

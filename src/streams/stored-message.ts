@@ -1,6 +1,6 @@
-import { crc32 } from 'node:zlib';
 import { Message } from '../protocol/message.ts';
-import { copyBytes } from '../support/bytes.ts';
+import { viewOf } from '../support/bytes.ts';
+import { copyWords } from '../support/word-copy.ts';
 
 /** Three lengths: subject (16 bits), headers and payload (32 each). Then those three. */
 const LENGTHS_BYTES = 10;
@@ -28,14 +28,15 @@ export function encodeMessage(message: Message, bytes: Buffer, view: DataView, o
   view.setUint16(offset, message.subjectEnd - message.subjectStart, true);
   view.setUint32(offset + 2, message.payloadStart - message.headersStart, true);
   view.setUint32(offset + 6, message.payloadEnd - message.payloadStart, true);
-  const subjectEnd = copyBytes(
+  const subjectEnd = copyWords(
     message.bytes,
     message.subjectStart,
     message.subjectEnd,
     bytes,
+    view,
     offset + LENGTHS_BYTES,
   );
-  return copyBytes(message.bytes, message.headersStart, message.payloadEnd, bytes, subjectEnd);
+  return copyWords(message.bytes, message.headersStart, message.payloadEnd, bytes, view, subjectEnd);
 }
 
 function uint32At(bytes: Buffer, offset: number): number {
@@ -59,13 +60,26 @@ export function decodeMessage<Target extends Message>(
   return message;
 }
 
-/** Covers all of a block's entry but the checksum that opens it. */
-export function checksumOfEntry(bytes: Buffer, start: number, end: number): number {
-  return crc32(new Uint8Array(bytes.buffer, bytes.byteOffset + start + 4, end - start - 4));
+function mixWord(sum: number, word: number): number {
+  const mixed = Math.imul(sum ^ word, 0x9e3779b1);
+  return mixed ^ (mixed >>> 15);
+}
+
+/**
+ * Covers all of a block's entry but the checksum that opens it. Each step can be undone, so damage within
+ * one word always shows. It is not CRC-32, since a call into zlib costs more than a small message does.
+ */
+export function checksumOfEntry(view: DataView, start: number, end: number): number {
+  let sum = end - start;
+  let at = start + 4;
+  for (; at + 4 <= end; at += 4) sum = mixWord(sum, view.getInt32(at, true));
+  for (; at < end; at++) sum = mixWord(sum, view.getUint8(at));
+  return sum;
 }
 
 export function isEntryIntact(entry: Buffer): boolean {
   return (
-    entry.length >= ENTRY_OVERHEAD_BYTES && uint32At(entry, 0) === checksumOfEntry(entry, 0, entry.length)
+    entry.length >= ENTRY_OVERHEAD_BYTES &&
+    entry.readInt32LE(0) === checksumOfEntry(viewOf(entry), 0, entry.length)
   );
 }

@@ -1,5 +1,5 @@
 /** Below this, a loop beats the view and the native call that a bulk copy costs. */
-const SHORT_COPY_BYTES = 48;
+const SHORT_COPY_BYTES = 96;
 
 export const NO_BYTES: Buffer = Buffer.alloc(0);
 

@@ -5,6 +5,10 @@ export class SteadyTime {
   readonly #clock: Clock;
   #lastMicros = 0;
   #behindSinceMs = Number.NaN;
+  #isRecent = false;
+  readonly #outdate = (): void => {
+    this.#isRecent = false;
+  };
 
   constructor(clock: Clock) {
     this.#clock = clock;
@@ -30,9 +34,17 @@ export class SteadyTime {
     return Math.floor(this.nowMicros() / 1000);
   }
 
+  /** Reads the clock once for a whole run of synchronous work, such as the messages of one read. */
+  recentMicros(): number {
+    if (this.#isRecent) return this.#lastMicros;
+    this.#isRecent = true;
+    queueMicrotask(this.#outdate);
+    return this.nowMicros();
+  }
+
   /** Later than every time given out before, so that no two messages share one. */
   uniqueMicros(): number {
-    this.#lastMicros = this.nowMicros() + 1;
+    this.#lastMicros = this.recentMicros() + 1;
     return this.#lastMicros;
   }
 

@@ -80,7 +80,7 @@ export class Publisher {
     this.counterTotal = undefined;
     if (original > 0) return original;
     this.#checkRoomFor(message);
-    return this.#append(message, stream.log.lastSequence + 1, timeMicros, false);
+    return this.#append(message, stream.log.lastSequence + 1, timeMicros, false, true, headers);
   }
 
   /** Changes nothing. In an atomic batch, `pending` holds the messages before this one, and gains it. */
@@ -183,10 +183,11 @@ export class Publisher {
     timeMicros: number,
     skipsDedup: boolean,
     isRepublished = true,
+    headers?: HeaderSummary,
   ): number {
     const { context, stream, retention, expiry } = this.#host;
     if (isRepublished) this.#republisher?.announce(message, sequence, timeMicros);
-    context.recorder.commitAppend(stream, message, sequence, timeMicros, skipsDedup);
+    context.recorder.commitAppend(stream, message, sequence, timeMicros, skipsDedup, headers);
     retention.afterAppend(sequence);
     if (stream.config.max_age > 0) expiry.onAppended(timeMicros);
     return sequence;

@@ -22,7 +22,7 @@ export interface SnapshotPlan {
 /** The first message that it has not settled, a dead one included. */
 function nextSequenceOf(state: ConsumerState): number {
   let next = ackFloorOf(state).streamSequence + 1;
-  for (const sequence of state.ledger.leases.dead.keys()) next = Math.min(next, sequence);
+  for (const { sequence } of state.ledger.leases.dead.values()) next = Math.min(next, sequence);
   return next;
 }
 
