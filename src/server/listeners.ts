@@ -24,6 +24,7 @@ function urlOf(scheme: string, host: string, port: number): string {
 /** The server's ports. Launchers wait for the lines that are logged here, word for word. */
 export class Listeners {
   readonly urls: Urls = { client: '' };
+  readonly websocketInfo: Record<string, unknown> = {};
   tcp: TcpListener | undefined;
   websocket: WebSocketListener | undefined;
   monitoring: MonitoringListener | undefined;
@@ -92,6 +93,7 @@ export class Listeners {
         return server.settings.websocket as WebSocketSettings;
       },
       maxPayloadBytes: server.settings.limits.maxPayloadBytes,
+      info: this.websocketInfo,
       accept,
       log: server.log,
       isAuthRequired() {

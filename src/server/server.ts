@@ -5,6 +5,7 @@ import { Hub } from '../connections/hub.ts';
 import type { LinkStatus } from '../links/link-status.ts';
 import type { MonitoredServer } from '../monitoring/monitored-server.ts';
 import { API_LEVEL } from '../protocol/api-level.ts';
+import type { Roster } from '../storage/postgres/roster.ts';
 import { systemClock } from '../support/clock.ts';
 import { GODWIT_VERSION } from '../support/version.ts';
 import { isLoopback } from '../transports/listener.ts';
@@ -47,6 +48,7 @@ export class Server implements MonitoredServer {
   readonly #files = new ProcessFiles();
   readonly #stopping = new AbortController();
   #failover: Failover | undefined;
+  #roster: Roster | undefined;
   #loadedMs = this.startMs;
   #draining: Promise<void> | undefined;
   #closing: Promise<void> | undefined;
@@ -153,6 +155,8 @@ export class Server implements MonitoredServer {
 
   /** Takes no new clients, and resolves once the present ones have gone. */
   drain(): Promise<void> {
+    // No standby takes clients until this node has stopped, so sending them away slowly would only strand them.
+    if (this.#failover) return this.close();
     if (!this.#draining) {
       this.log.info({}, 'Entering lame duck mode, stop accepting new clients');
       this.listeners.closeToClients();
@@ -190,8 +194,9 @@ export class Server implements MonitoredServer {
 
   /** Only monitoring is open throughout. Everything else runs while this node leads. */
   async #joinFailover(jetstream: JetStreamSettings, url: string): Promise<void> {
-    const [{ Failover }, { JetStreamService }] = await Promise.all([
+    const [{ Failover }, { advertiseNodes }, { JetStreamService }] = await Promise.all([
       import('./failover/failover.ts'),
+      import('./failover/advertiser.ts'),
       import('./jetstream-service.ts'),
     ]);
     this.#failover = new Failover(
@@ -216,6 +221,7 @@ export class Server implements MonitoredServer {
     await this.listeners.openMonitoring();
     this.#files.write(this.settings, this.listeners.urls);
     await this.#failover.start();
+    this.#roster = advertiseNodes(this, url);
   }
 
   #logWarnings(): void {
@@ -238,6 +244,7 @@ export class Server implements MonitoredServer {
 
   async #release(): Promise<void> {
     this.#stopping.abort();
+    this.#roster?.close();
     if (this.#failover) await this.#failover.stop();
     this.listeners.close();
     try {

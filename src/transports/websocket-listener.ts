@@ -14,6 +14,8 @@ export interface WebSocketHost {
   /** Read at each handshake, so that a reload changes the origins and the headers. */
   readonly settings: WebSocketSettings;
   readonly maxPayloadBytes: number;
+  /** Fields of INFO for WebSocket clients, read afresh for each. The listener adds its own. */
+  readonly info: Record<string, unknown>;
   readonly accept: Accept;
   readonly log: Log;
   isAuthRequired(): boolean;
@@ -35,7 +37,8 @@ async function chooseEngine({ settings, log }: WebSocketHost): Promise<WebSocket
 export async function listenWebSocket(host: WebSocketHost): Promise<WebSocketListener> {
   const engine = await chooseEngine(host);
   const { tls, advertise } = host.settings;
-  const info: Record<string, unknown> = tls ? { tls_required: true, tls_verify: tls.verifiesClients } : {};
+  const { info } = host;
+  if (tls) Object.assign(info, { tls_required: true, tls_verify: tls.verifiesClients });
   const listener = await engine.listen({
     get settings() {
       return host.settings;

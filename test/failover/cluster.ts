@@ -86,6 +86,7 @@ export async function openCluster(postgres) {
       process: spawnGodwit(words),
       async restart({ signal = 'SIGKILL', wipes = false } = {}) {
         await node.process.stop(signal);
+        expect(node.process.stderr.text).not.toContain(PASSWORD);
         if (wipes) rmSync(directory, { recursive: true });
         node.process = spawnGodwit(words);
       },
@@ -93,7 +94,7 @@ export async function openCluster(postgres) {
       async health() {
         try {
           const reply = await (
-            await fetch(`http://127.0.0.1:${monitoringPort}/healthz`, { signal: AbortSignal.timeout(500) })
+            await fetch(`http://127.0.0.1:${monitoringPort}/healthz`, { signal: AbortSignal.timeout(2000) })
           ).json();
           return reply.error ?? reply.status;
         } catch {
@@ -119,6 +120,13 @@ export async function openCluster(postgres) {
     addNode,
     leader: (among = nodes) => waitFor('ok', among),
     standby: (among = nodes) => waitFor('this node is a standby', among),
+    /** The leader and the standby, seen at one moment: on a busy machine they may swap by themselves. */
+    pair: () =>
+      eventually(async () => {
+        const healths = await Promise.all(nodes.map((node) => node.health()));
+        expect(healths.toSorted()).toEqual(['ok', 'this node is a standby']);
+        return healths[0] === 'ok' ? nodes : nodes.toReversed();
+      }),
     connect: () =>
       connectClient('', {
         servers: nodes.map(({ url }) => url),
@@ -126,7 +134,7 @@ export async function openCluster(postgres) {
         maxReconnectAttempts: -1,
         reconnectTimeWait: 50,
         reconnectJitter: 0,
-        pingInterval: 400,
+        pingInterval: 700,
         timeout: 1000,
       }),
   };

@@ -1,10 +1,11 @@
+import { setTimeout as delay } from 'node:timers/promises';
 import { jetstream, jetstreamManager } from '@nats-io/jetstream';
 import { headers } from '@nats-io/transport-node';
 import { expect } from 'vitest';
 import { eventually, persistently } from './cluster.ts';
 
 const GROUPS = ['a', 'b', 'c'];
-const WORKERS = 2;
+const WORKERS = 4;
 const PATIENCE = { timeout: 1000 };
 
 /** Publishers and grouped workers that run through every fault, and the history that they record. */
@@ -35,6 +36,8 @@ export async function startWorkload(cluster) {
       if (confirmed.has(seq))
         clashes.push(`sequence ${seq} was confirmed for ${confirmed.get(seq)} and ${id}`);
       confirmed.set(seq, id);
+      // Or the backlog would grow for as long as the test runs.
+      if (confirmed.size - ackedAt.size > 200) await delay(20);
     }
   }
 
@@ -44,7 +47,7 @@ export async function startWorkload(cluster) {
     while (isWorking && !connection.isClosed()) {
       const job = await connection
         .request('$JS.API.CONSUMER.MSG.NEXT.JOBS.Q', pull, { ...PATIENCE, noMux: true })
-        .catch(() => {});
+        .catch(() => delay(25));
       if (!job?.reply) continue;
       const [sequence, turn] = job.reply.split('.').slice(5, 7).map(Number);
       if (deliveries.has(turn)) clashes.push(`delivery ${turn} was made twice`);
@@ -55,6 +58,8 @@ export async function startWorkload(cluster) {
 
   const publishers = GROUPS.map(publish);
   const workers = Array.from({ length: WORKERS }, work);
+  // A client that first met the standby has dropped its URL, and must learn it again from the leader.
+  await eventually(() => expect(admin.info.connect_urls).toHaveLength(cluster.nodes.length));
 
   function checkDeliveries() {
     const reached = new Map();

@@ -62,7 +62,7 @@ it('loses and doubles nothing, and keeps groups in order, through every kind of 
   const workload = await startWorkload(cluster);
   for (let round = 0; round < FAILOVERS; round++) {
     await workload.progress();
-    await FAULTS[round % FAULTS.length](cluster, await cluster.leader(), await cluster.standby());
+    await FAULTS[round % FAULTS.length](cluster, ...(await cluster.pair()));
   }
   await workload.progress();
   await workload.finishAndCheck();
@@ -79,6 +79,16 @@ it('a standby refuses clients, and a commit whose answer is lost is read back', 
   expect((await client.publish('s', 'in doubt')).seq).toBe(1);
   expect(leader.path.dropsNextAnswerTo).toBeUndefined();
   expect((await state()).messages).toBe(1);
+});
+
+it('tells a client of a standby that joins, so that it follows a failover', async () => {
+  const cluster = await openCluster(postgres);
+  const leader = await cluster.leader([await cluster.addNode()]);
+  const connection = await cluster.connect();
+  const standby = await cluster.addNode();
+  await eventually(() => expect(connection.info.connect_urls).toContain(new URL(standby.url).host));
+  expect(await leader.process.stop('SIGUSR2')).toBe(0);
+  await eventually(() => expect(connection.info?.port).toBe(Number(new URL(standby.url).port)));
 });
 
 it('trims old rows, and brings a lagging and a blank node in by snapshot', { timeout: 180_000 }, async () => {
@@ -135,6 +145,30 @@ it('moves a single store onto a journal and back, and refuses it elsewhere', {
   await joined.restart();
   expect(await joined.process.exited).toBe(1);
   expect(joined.process.stderr.text).toMatch(/retired/);
+});
+
+it('refuses a journal that lost commits and was written since, and detaches without it', async () => {
+  const cluster = await openCluster(postgres);
+  const node = await cluster.leader([await cluster.addNode()]);
+  await (await streamOn(node.url)).client.publish('s', 'kept');
+  await node.process.stop();
+  await cluster.query("UPDATE godwit_batches SET batch = batch || 'x'::bytea");
+  await node.restart();
+  expect(await node.process.exited).toBe(1);
+  expect(node.process.stderr.text).toMatch(/has lost commits/);
+  expect((await runGodwit(['detach', node.directory, '--offline'])).code).toBe(0);
+  const alone = await startServerProcess({ storeDirectory: node.directory });
+  expect(await (await streamOn(alone.url)).state()).toMatchObject({ messages: 1 });
+});
+
+it('waits out a refusal that comes while it runs', async () => {
+  const cluster = await openCluster(postgres);
+  const node = await cluster.leader([await cluster.addNode()]);
+  await cluster.query(`ALTER DATABASE ${cluster.database} SET synchronous_commit = off`);
+  node.path.heal();
+  await eventually(async () => expect(await node.health()).toMatch(/cannot lead.*synchronous_commit/));
+  await cluster.query(`ALTER DATABASE ${cluster.database} RESET synchronous_commit`);
+  await cluster.leader();
 });
 
 it('refuses synchronous_commit = off, without showing the password', async () => {

@@ -23,6 +23,7 @@ const TABLES = `
     snapshot_id text, number integer, file text NOT NULL, file_offset bigint NOT NULL, bytes bytea NOT NULL,
     PRIMARY KEY (snapshot_id, number)
   );
+  CREATE TABLE godwit_addresses (kind text, address text, seen timestamptz NOT NULL, PRIMARY KEY (kind, address));
   ALTER TABLE godwit_batches ALTER batch SET STORAGE EXTERNAL;
   ALTER TABLE godwit_snapshot_chunks ALTER bytes SET STORAGE EXTERNAL;`;
 
