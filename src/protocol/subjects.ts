@@ -42,6 +42,11 @@ export function subjectMatches(filter: string, subject: string): boolean {
 
 /** Whether some subject matches both filters. */
 export function filtersOverlap(left: string, right: string): boolean {
+  // Most differ before any wildcard, and a new stream is compared with every other.
+  let same = 0;
+  while (same < left.length && left[same] === right[same] && left[same] !== '*') same++;
+  const isPlain = (character = '*'): boolean => character !== '*' && character !== '>';
+  if (isPlain(left[same]) && isPlain(right[same])) return false;
   const leftTokens = left.split('.');
   const rightTokens = right.split('.');
   for (let index = 0; index < Math.min(leftTokens.length, rightTokens.length); index++) {

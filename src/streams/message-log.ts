@@ -95,6 +95,8 @@ export class MessageLog {
     let start = Math.max(from, this.firstSequence);
     if (filter.isLiteral) start = Math.max(start, this.#lowestBound(filter, start));
     if (start > this.lastSequence) return 0;
+    if (filter.onlySubject !== undefined)
+      return this.#nextOn(this.subjects.get(filter.onlySubject) as SubjectEntry, start, mask, wanted);
     for (let position = this.blocks.positionOf(start); position < blocks.length; position++) {
       const block = blocks[position];
       for (let index = block.indexFrom(start); index < block.count; index++) {
@@ -126,16 +128,8 @@ export class MessageLog {
 
   firstOn(entry: SubjectEntry): number {
     if (entry.count === 1) entry.lowSequence = this.lastOn(entry);
-    const blocks = this.blocks.all;
-    for (let position = this.blocks.positionOf(entry.lowSequence); ; position++) {
-      const { subjectIds, flags, count } = blocks[position];
-      let index = subjectIds.indexOf(entry.id, blocks[position].indexFrom(entry.lowSequence));
-      while (index >= 0 && index < count && flags[index] === 0)
-        index = subjectIds.indexOf(entry.id, index + 1);
-      if (index < 0 || index >= count) continue;
-      entry.lowSequence = blocks[position].sequenceAt(index);
-      return entry.lowSequence;
-    }
+    entry.lowSequence = this.#nextOn(entry, entry.lowSequence, MessageFlag.live, MessageFlag.live);
+    return entry.lowSequence;
   }
 
   lastOn(entry: SubjectEntry): number {
@@ -247,6 +241,21 @@ export class MessageLog {
     this.#block = block;
     this.#index = index;
     return index < block.count && block.flags[index] !== 0 && block.sequenceAt(index) === sequence;
+  }
+
+  /** Searches the column of ids natively, which is many times faster than matching each entry. */
+  #nextOn(entry: SubjectEntry, from: number, mask: number, wanted: number): number {
+    const blocks = this.blocks.all;
+    for (let position = this.blocks.positionOf(from); position < blocks.length; position++) {
+      const block = blocks[position];
+      if (block.baseSequence > entry.highSequence) break;
+      for (let index = block.indexFrom(from); index < block.count; index++) {
+        if (block.subjectIds[index] !== entry.id) index = block.subjectIds.indexOf(entry.id, index);
+        if (index < 0 || index >= block.count) break;
+        if ((block.flags[index] & mask) === wanted) return block.sequenceAt(index);
+      }
+    }
+    return 0;
   }
 
   /** Lets a search for a few subjects skip to where they can be. */

@@ -7,11 +7,14 @@ export class SubjectFilter {
   readonly takesAll: boolean;
   readonly literals: ReadonlySet<string>;
   readonly wildcards: readonly string[];
+  /** Set when it takes exactly one subject. */
+  readonly onlySubject: string | undefined;
 
   constructor(patterns: readonly string[], isPattern = hasWildcard) {
     this.literals = new Set(patterns.filter((pattern) => !isPattern(pattern)));
     this.wildcards = patterns.filter(isPattern);
     this.takesAll = patterns.length === 0 || this.wildcards.includes('>');
+    this.onlySubject = patterns.length === 1 && this.wildcards.length === 0 ? patterns[0] : undefined;
   }
 
   /** One subject, even if a publisher put a `*` in it. */
