@@ -210,7 +210,9 @@ export class ConsumerState implements RecordTarget, StreamReader {
 
   #configure(config: ConsumerConfig, timeMicros: number): void {
     const { leases } = this.ledger;
-    const inFlight = leases.live.values().filter(({ state }) => state === LeaseState.inFlight);
+    const waitsOf = ({ ack_wait, backoff }: ConsumerConfig): string => `${ack_wait} ${backoff}`;
+    const affected = waitsOf(config) === waitsOf(this.config) ? [] : leases.live.values();
+    const inFlight = affected.filter(({ state }) => state === LeaseState.inFlight);
     const startsMs = inFlight.map((lease) => lease.dueMs - this.ackWaitMs(lease.deliveries));
     const oldFilters = filtersOf(this.config).toSorted().join(' ');
     this.config = config;
