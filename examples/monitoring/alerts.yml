@@ -56,6 +56,26 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} can no longer write to its store"
 
+      - alert: GodwitDiskFull
+        expr: godwit_disk_full == 1
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} refuses publishes, because its disk is nearly full"
+
+      - alert: GodwitStoreDamaged
+        expr: godwit_storage_damage > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} has found damage in its store; its log says where"
+
+      - alert: GodwitNotServing
+        # A standby is never healthy, so give each server, or each set of failover nodes, a job of its own.
+        expr: max by (job) (godwit_healthy) == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "No node of {{ $labels.job }} is healthy; /healthz says why"
+
       - alert: GodwitDown
         expr: up{job="godwit"} == 0
         for: 1m

@@ -44,9 +44,11 @@ export class ApiRequest {
   }
 
   host(): StreamHost {
-    const host = this.api.account.streams.get(this.names[0]);
-    if (!host) throw apiError('streamNotFound');
-    return host;
+    const { account } = this.api;
+    const host = account.streams.get(this.names[0]);
+    if (host) return host;
+    account.catalog.quarantine.refuseRequest(account.name, this.names[0]);
+    throw apiError('streamNotFound');
   }
 
   consumer(): Consumer {

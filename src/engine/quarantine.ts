@@ -4,6 +4,8 @@ import { refusals } from '../streams/errors.ts';
 import type { StreamConfig } from '../streams/stream-config.ts';
 import type { SavedEntry } from './catalog.ts';
 
+const ADVICE = 'damaged on disk: stop the server and run "godwit repair"';
+
 /**
  * Streams whose saved state is damaged. They do not run, so that the others can, and each checkpoint
  * passes them on as they were for a repair to work on.
@@ -26,6 +28,12 @@ export class Quarantine {
     if (this.holds(id)) throw this.#damageById.get(id);
   }
 
+  /** "Not found" would tell a client that the messages are gone. */
+  refuseRequest(account: string, name: string): void {
+    if (this.entries.some((entry) => entry.account === account && entry.config.name === name))
+      throw refusals.offline(`it is ${ADVICE}`);
+  }
+
   /** Keeps their names and subjects for them. */
   refuseRival(account: string, { name, subjects = [] }: StreamConfig): void {
     for (const { account: owner, config } of this.entries) {
@@ -33,9 +41,7 @@ export class Quarantine {
         subjects.some((wanted) => filtersOverlap(held, wanted)),
       );
       if (owner !== account || (config.name !== name && !overlaps)) continue;
-      throw refusals.invalidStream(
-        `stream ${config.name} is damaged on disk: stop the server and run "godwit repair"`,
-      );
+      throw refusals.invalidStream(`stream ${config.name} is ${ADVICE}`);
     }
   }
 }

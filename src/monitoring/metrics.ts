@@ -31,10 +31,11 @@ function addValue(registry: Registry, name: string, help: string, value: number)
   (name.endsWith('_total') ? new Counter(settings) : new Gauge(settings)).inc(value);
 }
 
-function addServerMetrics(registry: Registry, { hub }: MonitoredServer): void {
-  const totals = hub.statistics();
+function addServerMetrics(registry: Registry, server: MonitoredServer): void {
+  const totals = server.hub.statistics();
   const { user, system } = process.cpuUsage();
   const values: [name: string, help: string, value: number][] = [
+    ['godwit_healthy', '1 while /healthz answers 200', server.healthProblem() === undefined ? 1 : 0],
     ['godwit_connections', 'Open client connections', totals.connections],
     ['godwit_subscriptions', "Clients' subscriptions", totals.subscriptions],
     ['godwit_received_messages_total', 'Messages from clients', totals.in_msgs],
@@ -70,6 +71,18 @@ async function addJetStreamMetrics(registry: Registry, jetstream: MonitoredJetSt
   const { engine } = jetstream;
   addValue(registry, 'godwit_disk_bytes', "The size of the store's files", await diskBytesOf(jetstream));
   addValue(registry, 'godwit_storage_failed', '1 once a write or sync has failed', engine.failure ? 1 : 0);
+  addValue(
+    registry,
+    'godwit_disk_full',
+    '1 while publishes are refused for lack of space',
+    engine.options.store.hasRoom ? 0 : 1,
+  );
+  addValue(
+    registry,
+    'godwit_storage_damage',
+    'Damaged messages and indexes found since the start',
+    engine.damage.size,
+  );
   registry.registerMetric(syncHistogramOf(engine));
   addQueueMetrics(registry, [...engine.accounts.values()].flatMap(queuesOf));
 }

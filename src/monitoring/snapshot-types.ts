@@ -56,7 +56,17 @@ export interface Snapshot {
   /** Absent when WebSocket is off. */
   websocketUrl?: string;
   /** Absent when JetStream is off. */
-  storage?: { diskBytes: number; syncs: number; syncMs: number; hasFailed: boolean };
+  storage?: {
+    diskBytes: number;
+    syncs: number;
+    syncMs: number;
+    hasFailed: boolean;
+    isFull: boolean;
+    damageCount: number;
+    firstDamage?: string;
+  };
+  /** What `/healthz` says, if it fails. */
+  problem?: string;
   streams: StreamSummary[];
   queues: QueueSummary[];
   /** Those that are down come first. */

@@ -71,7 +71,11 @@ export async function snapshot(request: RouteRequest): Promise<Reply> {
       diskBytes,
       ...syncTotalsOf(jetstream.engine),
       hasFailed: jetstream.engine.failure !== undefined,
+      isFull: !jetstream.engine.options.store.hasRoom,
+      damageCount: jetstream.engine.damage.size,
+      firstDamage: jetstream.engine.damage.values().next().value,
     },
+    problem: server.healthProblem(),
     streams: streams.slice(0, MAX_LISTED),
     queues: mostTroubled(queues),
     links: server

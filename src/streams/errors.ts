@@ -17,6 +17,7 @@ export const refusals = {
   notStored: (cause: string) => new ApiError(503, 10077, cause),
   sealed: () => new ApiError(400, 10109, 'invalid operation on sealed stream'),
   badRollup: (cause: string) => new ApiError(500, 10111, cause),
+  offline: (cause: string) => new ApiError(500, 10194, `stream is offline: ${cause}`),
   damaged: (stream: string, sequence: number) =>
     new ApiError(500, 10051, `message ${sequence} of stream ${stream} is damaged on disk`),
 };

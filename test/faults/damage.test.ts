@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { alarmsOf } from '../../src/monitoring/dashboard/diagnosis.ts';
 import { runGodwit, startServerProcess, startTestServer, temporaryDirectory } from '../support/servers.ts';
 import { clientsOf, damageFile, flipBit, readAll } from './store-clients.ts';
 
@@ -57,6 +58,26 @@ test('one flipped bit in a stored message is reported and never served, and the 
   expect(await runGodwit(['verify', storeDirectory])).toMatchObject({ code: 0 });
   const after = await clientsOf(await startTestServer({ storeDirectory }));
   expect([...(await readAll(after.manager, 'ORDERS'))]).toEqual(pairsOf(others));
+});
+
+test('a stream with a damaged index says so to clients and to monitoring, and the other runs', async () => {
+  const storeDirectory = temporaryDirectory();
+  const first = await startTestServer({ storeDirectory });
+  await fill(first);
+  await first.close();
+  damageFile(storeDirectory, 'segment', bodyOf(100), (bytes) => flipBit(bytes, bytes.lastIndexOf('orders')));
+
+  const server = await startTestServer({ storeDirectory, monitoring: true });
+  const { js, manager } = await clientsOf(server);
+  const refusal = { code: 10194, message: expect.stringContaining('godwit repair') };
+  await expect(manager.streams.info('ORDERS')).rejects.toMatchObject(refusal);
+  await expect(manager.consumers.info('ORDERS', 'c')).rejects.toMatchObject(refusal);
+  await expect(manager.streams.info('ABSENT')).rejects.toMatchObject({ code: 10059 });
+  expect((await js.publish('other', 'still healthy')).seq).toBe(2);
+  expect(await (await fetch(`${server.monitoringUrl}/metrics`)).text()).toContain('godwit_storage_damage 1');
+  expect(alarmsOf(await (await fetch(`${server.monitoringUrl}/dashboard/snapshot`)).json())).toEqual([
+    { title: 'The store is damaged:', text: expect.stringContaining('of stream ORDERS') },
+  ]);
 });
 
 test('damage in the journal of a killed server stops the start, names the message, and is repaired', async () => {

@@ -1,5 +1,7 @@
 import { readFileSync } from 'node:fs';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { alarmsOf } from '../../src/monitoring/dashboard/diagnosis.ts';
+import { FreeSpace } from '../../src/storage/free-space.ts';
 import { startQueueServer } from '../dashboard/queue-server.ts';
 import { startProgram } from '../support/programs.ts';
 import { connectRaw, startTestServer } from '../support/servers.ts';
@@ -94,8 +96,23 @@ test('failed storage shows in the metrics and in /healthz', async () => {
   const server = await startQueueServer();
   await server.addQueue();
   server.breakStorage();
-  await expect.poll(() => scrape(server), { timeout: 30_000 }).toMatchObject({ godwit_storage_failed: 1 });
+  await expect
+    .poll(() => scrape(server), { timeout: 30_000 })
+    .toMatchObject({ godwit_storage_failed: 1, godwit_healthy: 0 });
   expect((await fetch(`${server.monitoringUrl}/healthz`)).status).toBe(503);
+});
+
+test('a full disk shows in the metrics and on the dashboard while it lasts', async () => {
+  const server = await startQueueServer();
+  const alarms = async () =>
+    alarmsOf(await (await fetch(`${server.monitoringUrl}/dashboard/snapshot`)).json());
+  const spy = vi.spyOn(FreeSpace.prototype, 'freeBytes', 'get').mockReturnValue(0);
+  onTestFinished(() => spy.mockRestore());
+  expect(await scrape(server)).toMatchObject({ godwit_disk_full: 1, godwit_healthy: 1 });
+  expect(await alarms()).toMatchObject([{ title: 'The disk is nearly full.' }]);
+  spy.mockRestore();
+  expect(await scrape(server)).toMatchObject({ godwit_disk_full: 0, godwit_storage_damage: 0 });
+  expect(await alarms()).toEqual([]);
 });
 
 test('without JetStream there are still metrics of the server', async () => {

@@ -1,5 +1,5 @@
-import type { QueueState, QueueSummary } from '../snapshot-types.ts';
-import { counted, formatCount, formatDuration, formatTime } from './format.ts';
+import type { QueueState, QueueSummary, Snapshot } from '../snapshot-types.ts';
+import { counted, formatCount, formatDuration, formatTime, printable } from './format.ts';
 
 export interface Finding {
   severity: 'bad' | 'warning' | 'note';
@@ -117,4 +117,26 @@ export function diagnose(queue: QueueSummary): Finding[] {
   return [whyReadyMessagesWait, deadMessages, failingMessages, blockedMessages, evictedMessages]
     .flatMap((check) => check(queue) ?? [])
     .sort(bySeverity);
+}
+
+/** What is wrong with the server as a whole; the worst first. */
+export function alarmsOf({ storage, problem }: Snapshot): { title: string; text: string }[] {
+  if (storage?.hasFailed) {
+    const text = "Nothing more is stored or delivered. The server's log has the cause.";
+    return [{ title: 'Storage has failed.', text }];
+  }
+  const alarms = [];
+  if (problem) alarms.push({ title: 'Not taking clients:', text: `${printable(problem)}.` });
+  if (storage?.firstDamage) {
+    const more =
+      storage.damageCount > 1 ? `, and the log has ${formatCount(storage.damageCount - 1)} more` : '';
+    const text = `${printable(storage.firstDamage)}${more}. Stop the server and run "godwit repair".`;
+    alarms.push({ title: 'The store is damaged:', text });
+  }
+  if (storage?.isFull) {
+    const text =
+      'Publishes to file streams are refused until there is room: work off, purge or delete messages, or free some space.';
+    alarms.push({ title: 'The disk is nearly full.', text });
+  }
+  return alarms;
 }

@@ -3,6 +3,7 @@ import { useEffect, useRef, useState } from 'preact/hooks';
 import type { Snapshot } from '../snapshot-types.ts';
 import type { Action } from './actions.ts';
 import { DashboardContext } from './context.ts';
+import { alarmsOf } from './diagnosis.ts';
 import { History, type Reading, type Varz } from './history.ts';
 import { PAGES, useShortcuts } from './navigation.ts';
 import { Empty } from './parts/basics.tsx';
@@ -33,12 +34,16 @@ function Alarms({ isAway, reading }: { isAway: boolean; reading?: Reading }): VN
       </p>
     );
   }
-  if (!reading?.snapshot.storage?.hasFailed) return null;
+  const alarms = reading ? alarmsOf(reading.snapshot) : [];
+  if (alarms.length === 0) return null;
   return (
-    <p class="banner" role="alert">
-      <strong>Storage has failed.</strong> Nothing more is stored or delivered. The server's log has the
-      cause.
-    </p>
+    <div class="banner" role="alert">
+      {alarms.map(({ title, text }) => (
+        <p key={title}>
+          <strong>{title}</strong> {text}
+        </p>
+      ))}
+    </div>
   );
 }
 
