@@ -1,6 +1,6 @@
 import type { Engine } from '../engine/engine.ts';
-import { FOLLOWER_REPLY_PREFIX } from '../engine/following/upstream-link.ts';
 import { Message } from '../protocol/message.ts';
+import { isServerOutput } from '../routing/commands.ts';
 import { internalOrigin, type Origin, type Subscription } from '../routing/subject-space.ts';
 import type { Api } from './api-request.ts';
 import { applyByteLimits } from './capacity.ts';
@@ -27,12 +27,9 @@ export function requestCountsOf(account: Api['account']): Api['counts'] {
   return counts;
 }
 
-/**
- * Clients choose where the server's answers, deliveries and republished messages go. Taken for requests,
- * those would run with the server's own permissions. Only mirrors and sources make requests from within.
- */
+/** A delivery from another server shows its stored subject, which no permission or import was checked for. */
 function isRequest(message: Message, origin: Origin): boolean {
-  return origin.kind !== 'internal' || message.reply().startsWith(FOLLOWER_REPLY_PREFIX);
+  return message.subjectStart === message.routeStart && !isServerOutput(message, origin);
 }
 
 function subscriptionTo(prefix: string, deliver: Subscription['deliver']): Subscription {

@@ -7,6 +7,7 @@ import { encodeStatus } from '../protocol/headers.ts';
 import { Message } from '../protocol/message.ts';
 import { isLiteralSubject } from '../protocol/subjects.ts';
 import type { Account } from '../routing/account.ts';
+import { isCommandSubject } from '../routing/commands.ts';
 import type { SubjectMappings } from '../routing/subject-mappings.ts';
 import { internalOrigin, type Origin } from '../routing/subject-space.ts';
 import { hasEmptyToken } from '../routing/subject-trie.ts';
@@ -18,12 +19,16 @@ import type { Outbox } from './outbox.ts';
 
 const STAR = 42;
 const GREATER = 62;
-/** As reply subjects, these would let a client trick a responder into an ack or a cross-account reply. */
-const ACK_PREFIX = Buffer.from('$JS.ACK.');
 const RETURN_PATH_PREFIX = Buffer.from('_R_.');
 
-function replyStartsWith({ bytes, replyStart, replyEnd }: Message, prefix: Buffer): boolean {
-  return replyEnd - replyStart > prefix.length && equalBytes(prefix, 0, bytes, replyStart, prefix.length);
+/** These would let a client trick a responder into an ack, a JetStream request or a cross-account reply. */
+function hasReservedReply({ bytes, replyStart, replyEnd }: Message): boolean {
+  const { length } = RETURN_PATH_PREFIX;
+  if (replyEnd - replyStart <= length) return false;
+  return (
+    equalBytes(RETURN_PATH_PREFIX, 0, bytes, replyStart, length) ||
+    isCommandSubject(bytes, replyStart, replyEnd)
+  );
 }
 
 function publishViolation(role: string, subject: string): string {
@@ -143,9 +148,7 @@ export class Session {
       const subject = message.subject();
       if (!responses || !this.replyGrants?.use(subject, responses)) return publishViolation('to', subject);
     }
-    const isReplyReserved =
-      replyStartsWith(message, ACK_PREFIX) || replyStartsWith(message, RETURN_PATH_PREFIX);
-    return isReplyReserved ? publishViolation('with Reply of', message.reply()) : undefined;
+    return hasReservedReply(message) ? publishViolation('with Reply of', message.reply()) : undefined;
   }
 
   #reportNoResponders(request: Message): void {

@@ -1,6 +1,7 @@
 import { encodeStatus } from '../protocol/headers.ts';
 import type { Message } from '../protocol/message.ts';
-import { internalOrigin, type Origin } from '../routing/subject-space.ts';
+import { isServerOutput } from '../routing/commands.ts';
+import type { Origin } from '../routing/subject-space.ts';
 import { equalBytes, NO_BYTES } from '../support/bytes.ts';
 import { parseDurationMs } from '../support/time-text.ts';
 import type { Consumer } from './consumer.ts';
@@ -74,8 +75,10 @@ function actOnVerb(consumer: Consumer, message: Message, origin: Origin, lease: 
 export function handleAck(consumer: Consumer, message: Message, origin: Origin): void {
   const { ackSubject, state, around } = consumer;
   const { output, scheduler } = around.context;
-  // The server's own answer to a reply subject of someone's choosing is no ack.
-  if (origin === internalOrigin || !ackSubject.read(message.bytes, message.subjectStart, message.subjectEnd))
+  if (
+    isServerOutput(message, origin) ||
+    !ackSubject.read(message.bytes, message.subjectStart, message.subjectEnd)
+  )
     return;
   scheduler.throttle(origin);
   const lease = state.ledger.leases.get(ackSubject.sequence);

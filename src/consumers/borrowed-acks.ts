@@ -1,5 +1,6 @@
 import { encodeStatus } from '../protocol/headers.ts';
 import { Message } from '../protocol/message.ts';
+import { isServerOutput } from '../routing/commands.ts';
 import { listen, type Origin } from '../routing/subject-space.ts';
 import { copyBytes, equalBytes } from '../support/bytes.ts';
 import type { Consumer } from './consumer.ts';
@@ -89,6 +90,7 @@ export class BorrowedAcks {
   }
 
   #relay(message: Message, origin: Origin): void {
+    if (isServerOutput(message, origin)) return;
     const { bytes, subjectStart, subjectEnd, payloadStart, payloadEnd } = message;
     const outgoing = this.#outgoing;
     const numbersStart = numbersStartIn(bytes, subjectStart, subjectEnd);

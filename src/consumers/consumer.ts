@@ -1,4 +1,5 @@
 import { encodeStatus, type Header } from '../protocol/headers.ts';
+import { isServerOutput } from '../routing/commands.ts';
 import { listen, type Origin } from '../routing/subject-space.ts';
 import { RecordKind } from '../streams/records.ts';
 import { Timer } from '../support/timer-queue.ts';
@@ -47,6 +48,7 @@ export class Consumer {
     this.outlet = this.#openOutlet();
     this.#stopListening = [
       listen(space, `$JS.API.CONSUMER.MSG.NEXT.${stream.name}.${this.name}`, (message, origin) => {
+        if (isServerOutput(message, origin)) return;
         context.scheduler.throttle(origin);
         this.pull(message.reply(), message.payload().toString(), origin, isBorrowing(message));
       }),

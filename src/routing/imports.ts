@@ -4,6 +4,7 @@ import { type Random, randomId } from '../support/random.ts';
 import type { TimerQueue } from '../support/timer-queue.ts';
 import type { Account } from './account.ts';
 import type { RoutedSubscription } from './audience.ts';
+import { isServerOutput } from './commands.ts';
 import type { ImportPlan } from './import-plan.ts';
 import { readdress, routeOf } from './readdress.ts';
 import { ReturnPaths } from './return-paths.ts';
@@ -18,11 +19,14 @@ const STREAMED_REQUEST = /^\$JS\.(?:[^.]+\.)?API\.(?:CONSUMER\.MSG\.NEXT|DIRECT\
 const streamOrigins = new WeakSet<Origin>();
 
 /** Gives each origin one lasting counterpart for the other account. */
-function linker(mayPublish: (origin: Origin, subject: string) => boolean): (origin: Origin) => Origin {
+function linker(
+  kind: Origin['kind'],
+  mayPublish: (origin: Origin, subject: string) => boolean = () => false,
+): (origin: Origin) => Origin {
   const counterparts = new WeakMap<Origin, Origin>();
   return (origin) => {
     const counterpart = counterparts.get(origin) ?? {
-      kind: 'linked',
+      kind,
       id: origin.id,
       name: origin.name,
       mayPublish: (subject) => mayPublish(origin, subject),
@@ -73,7 +77,7 @@ export class Imports {
   }: ImportPlan): () => void {
     const importer = this.#accountOf(importerName);
     const exporter = this.#accountOf(exporterName);
-    const link = linker(() => false);
+    const [link, linkOutput] = [linker('linked'), linker('internal')];
     const someReceiver = (subject: string, test: (receiver: RoutedSubscription) => boolean): boolean =>
       importer.someSubscriber(
         toLocal.apply(subject) ?? '',
@@ -87,7 +91,7 @@ export class Imports {
         if (streamOrigins.has(origin)) return false;
         const isRenamed = toLocal.source !== toRemote.source || toLocal.source.includes('*');
         const local = isRenamed ? readdress(message, toLocal.apply(routeOf(message)) ?? '') : message;
-        const linked = link(origin);
+        const linked = origin.kind === 'internal' ? linkOutput(origin) : link(origin);
         streamOrigins.add(linked);
         return importer.publish(local, linked) !== undefined;
       },
@@ -109,14 +113,15 @@ export class Imports {
     const { granted, toRemote, toLocal } = plan;
     const requester = this.#accountOf(plan.importer);
     const responder = this.#accountOf(plan.exporter);
-    const link = linker((origin, subject) => this.#mayReach(plan, origin, subject));
+    const link = linker('linked', (origin, subject) => this.#mayReach(plan, origin, subject));
+    const linkOutput = linker('internal');
     const replies = new ReturnPaths({
       responder,
       requester,
       prefix: `_R_.${randomId(this.#random, 8)}`,
       lifetimeMs: granted.responseThresholdMs ?? DEFAULT_RESPONSE_THRESHOLD_MS,
       timers: this.#timers,
-      link: linker(() => false),
+      link: linkOutput,
     });
     const requestInfo = [[REQUEST_INFO_HEADER, JSON.stringify({ acc: requester.name })]] as const;
     const isRequestInfo = (name: string): boolean => name.toLowerCase() === REQUEST_INFO_HEADER.toLowerCase();
@@ -131,7 +136,8 @@ export class Imports {
           (granted.responseType ?? 'singleton') !== 'singleton' || STREAMED_REQUEST.test(subject);
         const reply = replies.open(message.reply(), isStreamed);
         const headers = editHeaders(message.headers(), isRequestInfo, requestInfo);
-        if (responder.publish(readdress(message, subject, reply, headers), link(origin))) return true;
+        const linked = isServerOutput(message, origin) ? linkOutput(origin) : link(origin);
+        if (responder.publish(readdress(message, subject, reply, headers), linked)) return true;
         replies.abandon(reply);
         return false;
       },

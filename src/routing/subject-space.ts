@@ -2,7 +2,10 @@ import type { Message } from '../protocol/message.ts';
 
 /** Where a message came from. JetStream learns of clients only through this. */
 export interface Origin {
-  /** `direct` is a client of the same account; `linked` came over a leaf link or an import. */
+  /**
+   * `direct` is a client of the same account; `linked` came over a leaf link or an import. `internal` is
+   * what the server sends, also past an import, and a reply that it carries back through one.
+   */
   readonly kind: 'direct' | 'linked' | 'internal';
   /** The connection's id, or 0 when there is none. */
   readonly id: number;

@@ -3,6 +3,7 @@ import { Kvm } from '@nats-io/kv';
 import { headers } from '@nats-io/transport-node';
 import { describe, expect, it } from 'vitest';
 import {
+  collect,
   eventually,
   followStreamOf,
   interestAt,
@@ -58,12 +59,15 @@ describe('JetStream over a leaf link', () => {
 
   it('takes no plain API request from a link, however it is dressed', async () => {
     const hub = await startHub({ top: 'jetstream { domain: hub }' });
-    const { streams } = await jetstreamManager(await hub.connect());
+    const client = await hub.connect();
+    const { streams } = await jetstreamManager(client);
     await streams.add({ name: 'KEPT' });
+    const answers = collect(client, '$JS.ACK.>');
+    await client.flush();
     const raw = await rawLeaf(hub);
-    raw.send('LS+ $JS.ACK.>\r\nLMSG $JS.API.STREAM.DELETE.KEPT $JS.ACK.x 0\r\n\r\n');
+    raw.send('LMSG $JS.API.STREAM.DELETE.KEPT $JS.ACK.x 0\r\n\r\n');
     raw.send('LMSG $JS.hub.API.INFO $JS.ACK.s.c.1.1.1.1.1@$JS.hub.API.STREAM.DELETE.KEPT 0\r\n\r\n');
-    expect(await raw.read('_response')).toContain('account_info_response');
+    await eventually(() => expect(answers).toEqual([expect.stringContaining('account_info_response')]));
     expect(await streams.names().next()).toEqual(['KEPT']);
   });
 

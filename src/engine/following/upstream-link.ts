@@ -1,6 +1,7 @@
 import { ApiError } from '../../protocol/api-error.ts';
 import { addHeaders, headerValue, parseHeaders } from '../../protocol/headers.ts';
 import type { Message } from '../../protocol/message.ts';
+import { FOLLOWER_REPLY_PREFIX } from '../../routing/commands.ts';
 import { listen, type SubjectSpace } from '../../routing/subject-space.ts';
 import type { Context } from '../../streams/context.ts';
 import { NO_BYTES } from '../../support/bytes.ts';
@@ -9,7 +10,6 @@ import { Timer } from '../../support/timer-queue.ts';
 
 /** A working link hears a heartbeat every second. */
 const SILENCE_MS = 5000;
-export const FOLLOWER_REPLY_PREFIX = '$JSC.R.';
 
 export interface Delivery {
   message: Message;

@@ -1,10 +1,11 @@
 import { createHash } from 'node:crypto';
 import { addHeaders } from '../../protocol/headers.ts';
+import { FOLLOWER_REPLY_PREFIX } from '../../routing/commands.ts';
 import type { StreamSourceConfig } from '../../streams/stream-config.ts';
 import { NO_BYTES } from '../../support/bytes.ts';
 import { randomId } from '../../support/random.ts';
 import type { StreamHost } from '../stream-host.ts';
-import { FOLLOWER_REPLY_PREFIX, type LinkPlan } from './upstream-link.ts';
+import type { LinkPlan } from './upstream-link.ts';
 
 const SECOND_NS = 1e9;
 

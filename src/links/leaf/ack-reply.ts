@@ -1,17 +1,14 @@
 // A consumer's delivery crosses a link under the subject that it is routed by. The subject that it was
 // stored under rides behind its ack subject, after an `@`.
 import type { Message } from '../../protocol/message.ts';
-import { routeOf } from '../../routing/readdress.ts';
+import { isCommandSubject } from '../../routing/commands.ts';
 import { equalBytes } from '../../support/bytes.ts';
 
 const DOT = 46;
-const DOLLAR = 36;
 const AT_SIGN = 64;
 const ACK_PREFIX = Buffer.from('$JS.ACK.');
 /** Stream and consumer names come earlier, and may hold an `@` of their own. */
 const FEWEST_ACK_DOTS = 8;
-/** Whatever serves these acts on the subject that it is shown, so that must be the one that was checked. */
-const COMMAND_SUBJECT = /^\$JS\.(?:ACK|FC|(?:[^.]+\.)?API)\./;
 
 export function isAckReply({ bytes, replyStart, replyEnd }: Message): boolean {
   const { length } = ACK_PREFIX;
@@ -28,7 +25,8 @@ export function restoreStoredSubject(message: Message): void {
   }
   if (at + 1 >= replyEnd) return;
   message.replyEnd = at;
-  if (bytes[message.routeStart] === DOLLAR && COMMAND_SUBJECT.test(routeOf(message))) return;
+  // Whatever serves a command acts on the subject that it is shown, so that must be the one that was checked.
+  if (isCommandSubject(bytes, message.routeStart, message.routeEnd)) return;
   message.subjectStart = at + 1;
   message.subjectEnd = replyEnd;
 }

@@ -5,6 +5,7 @@ import { Message } from '../../protocol/message.ts';
 import { isValidFilter } from '../../protocol/subjects.ts';
 import type { Account } from '../../routing/account.ts';
 import type { Courier } from '../../routing/audience.ts';
+import { isCommandSubject, isServerOutput } from '../../routing/commands.ts';
 import { routeOf } from '../../routing/readdress.ts';
 import type { Origin } from '../../routing/subject-space.ts';
 import type { LinkTraffic } from '../link-status.ts';
@@ -88,6 +89,8 @@ export class Bridge implements Carrier {
 
   carry(message: Message, origin: Origin, queue: string | undefined): boolean {
     if (this.#isClosed || origin === this.origin || !this.#outbound.passes(message, queue)) return false;
+    const { bytes, routeStart, routeEnd } = message;
+    if (isCommandSubject(bytes, routeStart, routeEnd) && isServerOutput(message, origin)) return false;
     // The other end would close the link over it.
     if (message.payloadEnd - message.headersStart > this.terms.peerMaxPayloadBytes) {
       this.origin.noteDropped(routeOf(message), 'it is over the max_payload of the other server');
