@@ -1,6 +1,8 @@
 import { ApiError } from '../protocol/api-error.ts';
 import { headerValue } from '../protocol/headers.ts';
 import { isLiteralSubject, subjectMatches } from '../protocol/subjects.ts';
+import type { Origin } from '../routing/subject-space.ts';
+import { refusals } from '../streams/errors.ts';
 import { RecordKind, RemovalCause } from '../streams/records.ts';
 import { formatTimeMicros } from '../support/time-text.ts';
 import { Timer } from '../support/timer-queue.ts';
@@ -20,6 +22,11 @@ function nextOf(schedule: Draft, afterMs: number): number {
     headerValue(schedule.headers, 'Nats-Schedule-Time-Zone'),
     afterMs,
   );
+}
+
+function checkPermitted(origin: Origin, header: string, subject: string): void {
+  if (!origin.mayPublish(subject))
+    throw refusals.badRequest(`${header} needs permission to publish to ${subject}`);
 }
 
 /** Message schedules: a stored message with `Nats-Schedule` produces others in the same stream, on time. */
@@ -46,14 +53,15 @@ export class Schedules {
   }
 
   /** Throws if the publish sets or stops a schedule wrongly. */
-  check(draft: Draft): void {
-    if (draft.get('Nats-Schedule') !== '') this.#checkNew(draft);
+  check(draft: Draft, origin: Origin): void {
+    if (draft.get('Nats-Schedule') !== '') this.#checkNew(draft, origin);
     const [next, scheduler] = [draft.get('Nats-Schedule-Next'), draft.get('Nats-Scheduler')];
     if (next === '' && scheduler === '') return;
     if (next !== 'purge' || !isLiteralSubject(scheduler) || scheduler === draft.subject)
       throw featureRefusals.badScheduler();
     if (!this.#host.config.allow_msg_schedules) throw featureRefusals.schedulesDisabled();
     if (this.#latestOn(scheduler)?.get('Nats-Schedule') === '') throw featureRefusals.badScheduler();
+    checkPermitted(origin, 'Nats-Scheduler', scheduler);
   }
 
   onStored(draft: Draft, sequence: number, timeMicros: number): void {
@@ -74,7 +82,7 @@ export class Schedules {
     }
   }
 
-  #checkNew(draft: Draft): void {
+  #checkNew(draft: Draft, origin: Origin): void {
     const { config, context } = this.#host;
     if (!config.allow_msg_schedules) throw featureRefusals.schedulesDisabled();
     nextOf(draft, context.time.nowMs());
@@ -96,6 +104,7 @@ export class Schedules {
     if (!isOtherSubject(target)) throw featureRefusals.badScheduleTarget();
     if (source !== '' && (source === target || !isOtherSubject(source)))
       throw featureRefusals.badScheduleSource();
+    checkPermitted(origin, 'Nats-Schedule-Target', target);
     // A subject holds one schedule.
     draft.set('Nats-Rollup', 'sub');
   }

@@ -96,7 +96,7 @@ export class Publisher {
     const counterTotal = countPublish(stream, draft, pending);
     checkConditions(stream, draft.subject, draft.headers, pending);
     expiry.check(draft, summary);
-    schedules.check(draft);
+    schedules.check(draft, origin);
     checkRollup(stream, draft.headers);
     draft.drop(NOT_STORED);
     const message = draft.toMessage();
