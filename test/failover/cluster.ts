@@ -83,6 +83,7 @@ export async function openCluster(postgres) {
       journal,
       directory,
       url: `nats://127.0.0.1:${port}`,
+      monitoringUrl: `http://127.0.0.1:${monitoringPort}`,
       process: spawnGodwit(words),
       async restart({ signal = 'SIGKILL', wipes = false } = {}) {
         await node.process.stop(signal);
@@ -94,7 +95,7 @@ export async function openCluster(postgres) {
       async health() {
         try {
           const reply = await (
-            await fetch(`http://127.0.0.1:${monitoringPort}/healthz`, { signal: AbortSignal.timeout(2000) })
+            await fetch(`${node.monitoringUrl}/healthz`, { signal: AbortSignal.timeout(2000) })
           ).json();
           return reply.error ?? reply.status;
         } catch {

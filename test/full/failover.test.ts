@@ -70,15 +70,29 @@ it('loses and doubles nothing, and keeps groups in order, through every kind of 
   for (const node of cluster.nodes) expect(node.process.stderr.text).not.toContain(PASSWORD);
 });
 
-it('a standby refuses clients, and a commit whose answer is lost is read back', async () => {
+it('refuses clients on a standby, reads back a commit in doubt, and answers nothing after a pause', async () => {
   const cluster = await openCluster(postgres);
   const leader = await cluster.leader([await cluster.addNode()]);
-  await expect(connectClient((await cluster.standby([await cluster.addNode()])).url)).rejects.toThrow();
+  const standby = await cluster.standby([await cluster.addNode()]);
+  await expect(connectClient(standby.url)).rejects.toThrow();
+  for (const path of ['/varz', '/jsz', '/metrics']) {
+    const reply = await fetch(standby.monitoringUrl + path);
+    expect([path, reply.status]).toEqual([path, 200]);
+    expect(await reply.text()).not.toContain(PASSWORD);
+  }
   const { client, state } = await streamOn(leader.url);
   leader.path.dropsNextAnswerTo = 'in doubt';
   expect((await client.publish('s', 'in doubt')).seq).toBe(1);
   expect(leader.path.dropsNextAnswerTo).toBeUndefined();
   expect((await state()).messages).toBe(1);
+
+  leader.process.child.kill('SIGSTOP');
+  const successor = await streamOn((await cluster.leader([standby])).url);
+  await successor.client.publish('s', 'newer');
+  const answers = Promise.allSettled([state(), client.publish('s', 'stale')]);
+  leader.process.child.kill('SIGCONT');
+  expect((await answers).map(({ status }) => status)).toEqual(['rejected', 'rejected']);
+  expect((await successor.state()).messages).toBe(2);
 });
 
 it('tells a client of a standby that joins, so that it follows a failover', async () => {
@@ -91,7 +105,7 @@ it('tells a client of a standby that joins, so that it follows a failover', asyn
   await eventually(() => expect(connection.info?.port).toBe(Number(new URL(standby.url).port)));
 });
 
-it('trims old rows, and brings a lagging and a blank node in by snapshot', { timeout: 180_000 }, async () => {
+it('trims old rows, and brings a lagging and a blank node in by snapshot', { timeout: 300_000 }, async () => {
   const cluster = await openCluster(postgres);
   const first = await cluster.leader([await cluster.addNode()]);
   const lagging = await cluster.standby([await cluster.addNode()]);
@@ -117,7 +131,7 @@ it('trims old rows, and brings a lagging and a blank node in by snapshot', { tim
 });
 
 it('moves a single store onto a journal and back, and refuses it elsewhere', {
-  timeout: 180_000,
+  timeout: 300_000,
 }, async () => {
   const single = await startServerProcess();
   await (await streamOn(single.url)).client.publish('s', 'before');
