@@ -19,6 +19,8 @@ export interface UserSettings {
   /** Plain, or a bcrypt hash. */
   password?: string;
   nkey?: string;
+  /** It is known by a client certificate, so its name alone does not log in. */
+  needsCertificate?: boolean;
   /** The global account when unset. */
   account?: string;
   permissions?: PermissionSettings;

@@ -30,6 +30,7 @@ export interface Claim {
 interface User extends Identity {
   readonly password: string;
   readonly key: KeyObject | undefined;
+  readonly takesPassword: boolean;
 }
 
 const ANONYMOUS: Identity = { user: '', account: GLOBAL_ACCOUNT, permissions: undefined };
@@ -44,7 +45,14 @@ function canonicalName(name: string): string {
     .join(',');
 }
 
-function compileUser({ name, nkey, password = '', account, permissions }: UserSettings): User {
+function compileUser({
+  name,
+  nkey,
+  password = '',
+  account,
+  permissions,
+  needsCertificate,
+}: UserSettings): User {
   if (!name === !nkey) throw new Error('a user needs either a name or an nkey');
   if (nkey && password) throw new Error('a user with an nkey cannot have a password');
   return {
@@ -53,6 +61,7 @@ function compileUser({ name, nkey, password = '', account, permissions }: UserSe
     permissions: permissions && new Permissions(permissions),
     password,
     key: nkey ? publicKeyOf(nkey) : undefined,
+    takesPassword: !nkey && !needsCertificate,
   };
 }
 
@@ -108,7 +117,7 @@ export class Logins {
     const user = this.#users.get(options.user);
     // An unknown name gets a comparison too, so that its refusal takes as long.
     return {
-      identity: user?.key ? undefined : user,
+      identity: user?.takesPassword ? user : undefined,
       secret: { given: options.pass, expected: user?.password ?? this.#decoyPassword },
     };
   }

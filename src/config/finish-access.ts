@@ -4,6 +4,7 @@ import { GLOBAL_ACCOUNT } from '../routing/account-settings.ts';
 import type { TlsSettings } from '../transports/tls-settings.ts';
 import { ConfigError, suggest } from './config-error.ts';
 import type { Draft } from './draft.ts';
+import type { ServerSettings } from './server-settings.ts';
 
 const DEFAULT_SYSTEM_ACCOUNT = '$SYS';
 const ANONYMOUS_USER = '$anonymous';
@@ -67,4 +68,12 @@ export function finishAccess(
     throw new ConfigError(draft.places.access?.place ?? { source: 'login' }, (error as Error).message);
   }
   return access;
+}
+
+/** Listeners share their users, and one that maps no certificates would let such a user in by name. */
+export function markCertificateUsers({ access, client, websocket, leaf }: ServerSettings): void {
+  if (![client, websocket, leaf.listen].some((listener) => listener?.tls?.mapsUsers)) return;
+  for (const user of access.users ?? []) {
+    if (!user.password && user.name !== access.noAuthUser) user.needsCertificate = true;
+  }
 }

@@ -1,6 +1,6 @@
 import { GLOBAL_ACCOUNT } from '../routing/account-settings.ts';
 import { Draft } from './draft.ts';
-import { findSystemAccount, finishAccess, hasOwnAccounts } from './finish-access.ts';
+import { findSystemAccount, finishAccess, hasOwnAccounts, markCertificateUsers } from './finish-access.ts';
 import { parseConfigFile } from './parse-config.ts';
 import { readFederation } from './read-federation.ts';
 import { readLeafNodes } from './read-leaf-nodes.ts';
@@ -42,7 +42,7 @@ function finish(draft: Draft): ServerSettings {
   if (tls?.mapsUsers && !access.users)
     draft.tls?.fail('has verify_and_map, but there are no users to map to');
   if (!hasOwnAccounts(draft, systemAccount)) jetstream.accounts.set(GLOBAL_ACCOUNT, {});
-  return {
+  const settings: ServerSettings = {
     ...draft.plain,
     client: { ...client, tls, allowsPlainClients: draft.allowsPlainClients },
     websocket:
@@ -62,6 +62,8 @@ function finish(draft: Draft): ServerSettings {
     access,
     systemAccount,
   };
+  markCertificateUsers(settings);
+  return settings;
 }
 
 /** Throws a `ConfigError` for the first thing that is wrong. */
