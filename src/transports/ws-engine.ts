@@ -17,6 +17,7 @@ const { WebSocketServer }: typeof import('ws') = createRequire(import.meta.url)(
 const NORMAL_CLOSURE = 1000;
 const HANDSHAKE_TIMEOUT_MS = 2000;
 const MOST_BYTES_BEFORE_LOGIN = 256 * 1024;
+const MOST_UNSENT_PONGS = 256;
 
 /** `ws` gathers a whole message before the connection sees any of it, and can refuse it. */
 function limitInputBeforeLogin(socket: Socket, receiver: Receiver): void {
@@ -44,6 +45,18 @@ function readFramesInBulk(socket: Socket, receiver: Receiver, maxMessageBytes: n
   });
 }
 
+/** `ws` would queue pongs without end for a client that pings and never reads. */
+function answerPings(webSocket: WebSocket): void {
+  let unsentCount = 0;
+  const onSent = (): void => void unsentCount--;
+  webSocket.on('ping', (bytes) => {
+    if (unsentCount >= MOST_UNSENT_PONGS) return;
+    unsentCount++;
+    // A copy, since the bytes would keep the whole read alive.
+    webSocket.pong(Buffer.from(bytes), false, onSent);
+  });
+}
+
 class WsTransport implements Transport {
   readonly kind = 'websocket';
   readonly remoteHost: string;
@@ -63,6 +76,7 @@ class WsTransport implements Transport {
     const receiver = options.accept(this);
     if (webSocket.extensions === '') readFramesInBulk(socket, receiver, options.maxMessageBytes);
     if (!receiver.isLoggedIn) limitInputBeforeLogin(socket, receiver);
+    answerPings(webSocket);
     webSocket.on('error', ignoreError);
     webSocket.on('message', (bytes: Buffer) => receiver.receive(bytes, bytes.length));
     webSocket.on('close', () => receiver.transportClosed());
@@ -111,6 +125,7 @@ async function listen(options: EngineOptions): Promise<EngineListener> {
   const upgrader = new WebSocketServer({
     noServer: true,
     clientTracking: false,
+    autoPong: false,
     maxPayload: options.maxMessageBytes,
     // A text frame may end in the middle of a character, like any other.
     skipUTF8Validation: true,

@@ -189,3 +189,17 @@ describe('the listener', () => {
     await expect(openWebSocket(websocketUrl, { ca, ...createAuthority().issue('a') })).rejects.toThrow();
   });
 });
+
+it('answers only so many of a burst of WebSocket pings, and later ones again', async () => {
+  const server = await startWebSocketServer(
+    PATIENCE ? 'no_tls: true' : 'no_tls: true, handshake_timeout: 30',
+  );
+  const client = await shakeHands(server.websocketPort);
+  await client.readInfo();
+  const ping = (mark: string) => Buffer.from(`\x89\x81\0\0\0\0${mark}`, 'latin1');
+  client.send(Buffer.concat(Array(4000).fill(ping('a'))));
+  const first = await client.read('\x8a\x01a');
+  client.send(ping('b'));
+  const pongs = first + (await client.read('\x8a\x01b'));
+  expect(pongs.split('\x8a').length).toBeLessThan(2000);
+});
