@@ -121,7 +121,8 @@ export class DedupIndex {
     page.bytes[offset + ENTRY_HEADER_BYTES - 1] = end - start;
     page.end = copyBytes(bytes, start, end, page.bytes, offset + ENTRY_HEADER_BYTES);
     this.#forgetBlob(page);
-    this.#enter(this.#pages.length - 1, offset);
+    this.#table.insert(this.#hashAt(page, offset), this.#referenceTo(this.#pages.length - 1, offset));
+    this.#memory.add(page.end - offset + TABLE_BYTES_PER_ID);
   }
 
   /** Forgets up to `limit` ids from this time or before. `find` ignores them anyway, so it is no durable change. */
@@ -151,8 +152,16 @@ export class DedupIndex {
     const page = new Page(baseMs, baseSequence, this.#blobs.read(blob));
     Object.assign(page, { start, end: page.bytes.length, blob });
     this.#pages.push(page);
-    for (let offset = start; offset < page.end; offset = page.endOf(offset))
-      this.#enter(this.#pages.length - 1, offset);
+    let count = 0;
+    for (let offset = start; offset < page.end; offset = page.endOf(offset), count++) {
+      this.#table.insertLater(this.#hashAt(page, offset), this.#referenceTo(this.#pages.length - 1, offset));
+    }
+    this.#memory.add(page.end - start + count * TABLE_BYTES_PER_ID);
+  }
+
+  /** After the last `loadPage`. */
+  finishLoading(): void {
+    this.#table.settle();
   }
 
   destroy(): void {
@@ -178,12 +187,6 @@ export class DedupIndex {
       last.view = viewOf(bytes);
     }
     return last;
-  }
-
-  #enter(position: number, offset: number): void {
-    const page = this.#pages[position];
-    this.#table.insert(this.#hashAt(page, offset), this.#referenceTo(position, offset));
-    this.#memory.add(page.endOf(offset) - offset + TABLE_BYTES_PER_ID);
   }
 
   #hashAt(page: Page, offset: number): number {

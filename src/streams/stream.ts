@@ -186,6 +186,7 @@ export class Stream implements RecordTarget {
     this.log.lastTimeMicros = saved.log.lastTimeMicros;
     for (const page of saved.dedup)
       guard(`the dedup ids from message ${page[1]}`, () => this.dedup.loadPage(page));
+    this.dedup.finishLoading();
     guard('the times to live of the messages', () => this.expiries.load(saved.expiries));
     guard('the times of the schedules', () => this.firings.load(saved.firings));
     this.#lastIdBytes = Buffer.from(saved.lastMessageId);
