@@ -50,8 +50,14 @@ export function prepare(link: QueueLink, body: string, options: AddOptions): Out
     ...extra.map(([name]) => name).filter((name) => /^godwit-/i.test(name)),
   ]);
 
+  if (delay instanceof Date && Number.isNaN(delay.getTime()))
+    throw new RangeError('delay is an invalid Date');
+
   const result = headers();
-  for (const [name, value] of extra) result.set(name, value);
+  for (const [name, value] of extra) {
+    if (typeof value !== 'string') throw new TypeError(`The header '${name}' must be text, not ${value}`);
+    result.set(name, value);
+  }
   if (id !== undefined) result.set('Nats-Msg-Id', exactHeaderValue('id', id));
   if (delay instanceof Date) result.set('Godwit-Deliver-At', delay.toISOString());
   else if (delay !== undefined) result.set('Godwit-Delay', `${toMs('delay', delay)}ms`);

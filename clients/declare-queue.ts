@@ -78,6 +78,7 @@ const OTHER_OPTIONS = [
 
 const DEFAULT_METADATA = { 'godwit.retry': '1s,10s,1m,5m', 'godwit.dead_letter': 'keep' };
 const STREAM_NOT_FOUND = 10059;
+const STORAGE_EXCEEDED = 10047;
 const CONSUMER_NOT_FOUND = 10014;
 const ALREADY_EXISTS = [10058, 10013, 10148];
 
@@ -102,7 +103,7 @@ export async function declareQueue(
   const { info, subjects } = await declare().catch((error) => {
     // Another process made it meanwhile.
     if (hasCode(error, ...ALREADY_EXISTS)) return declare().catch(declare);
-    throw error;
+    throw explained(error, options);
   });
   return {
     connection,
@@ -114,6 +115,17 @@ export async function declareQueue(
     config: info.config,
     isGodwit: options.domain ? () => isMarkedAsGodwit(info) : isConnectedToGodwit,
   };
+}
+
+/** The server's own words for these do not lead back to an option. */
+function explained(error: Error, { stream, maxBytes }: QueueOptions): Error {
+  if (hasCode(error, STORAGE_EXCEEDED)) {
+    const size = maxBytes === undefined ? '1 GiB by default' : `${maxBytes} bytes`;
+    error.message += `: a queue reserves its maxBytes (${size}) of the server's and the account's storage limits`;
+  } else if (stream && hasCode(error, STREAM_NOT_FOUND)) {
+    error.message += `: create '${stream}' first, or leave out the option 'stream'`;
+  }
+  return error;
 }
 
 interface Declared {
@@ -228,9 +240,13 @@ function metadataFor(options: QueueOptions, current: Record<string, string>): Re
   for (const feature of FEATURES) {
     const value = options[feature];
     if (value === false) delete metadata[METADATA_KEYS[feature]];
-    else if (Array.isArray(value))
+    else if (feature === 'retry' && Array.isArray(value))
       metadata[METADATA_KEYS[feature]] = value.map((wait) => `${toMs('retry', wait)}ms`).join();
-    else if (value !== undefined) metadata[METADATA_KEYS[feature]] = value;
+    else if (typeof value === 'string') metadata[METADATA_KEYS[feature]] = value;
+    else if (value !== undefined) {
+      const takes = feature === 'retry' ? "a list of waits, such as ['1s', '1m']" : 'text';
+      throw new TypeError(`${feature} takes ${takes}, not ${JSON.stringify(value)}`);
+    }
   }
   return metadata;
 }

@@ -1,5 +1,8 @@
 /** Types do not protect JavaScript callers, and a misspelt `delay` would run the job at once. */
 export function refuseUnknownOptions(options: object, known: readonly string[]): void {
+  // A number has no keys either, and `discard(5)` would drop every dead job.
+  if (typeof options !== 'object' || options === null || Symbol.iterator in options)
+    throw new TypeError(`Options go in an object, with any of ${known.join(', ')}`);
   const unknown = Object.keys(options).find((key) => !known.includes(key));
   if (unknown !== undefined)
     throw new TypeError(`Unknown option '${unknown}'; the options are ${known.join(', ')}`);

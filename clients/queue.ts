@@ -59,6 +59,8 @@ export async function openQueue<Data = unknown, Result = unknown>(
   name: string,
   options: QueueOptions = {},
 ): Promise<Queue<Data, Result>> {
+  if (typeof connection?.request !== 'function' || typeof name !== 'string')
+    throw new TypeError('openQueue takes a connection, as from `await connect()`, and then a name');
   const codec = await Codec.create<Data>(options.schema);
   const link = await declareQueue(connection, name, options);
   const decodeIfValid = (bytes: Uint8Array): Data | undefined => {
@@ -75,7 +77,11 @@ export async function openQueue<Data = unknown, Result = unknown>(
     addMany: async (jobs) =>
       sendMany(
         link,
-        [...jobs].map(({ data, ...options }) => prepare(link, codec.encode(data), options)),
+        [...jobs].map((job) => {
+          if (job?.data === undefined) throw new TypeError('addMany takes each job as { data, ...options }');
+          const { data, ...options } = job;
+          return prepare(link, codec.encode(data), options);
+        }),
       ),
     call: async (data, options = {}) => call(link, codec.encode(data), options),
     work: (handler, options = {}) => new QueueWorker(link, codec, handler, options),
@@ -124,6 +130,10 @@ async function actOnSelection(
   ]);
   const { sequences, selector, state, limit } = options;
   if (limit !== undefined) positiveInteger('limit', limit);
+  if (sequences !== undefined && !Array.isArray(sequences))
+    throw new TypeError('sequences must be a list of numbers');
+  if (selector !== undefined && !selector)
+    throw new TypeError('selector is empty; leave it out to act on every job');
   // An empty list selects nothing; it must never be taken for "everything".
   if (sequences?.length === 0) return 0;
   let total = 0;

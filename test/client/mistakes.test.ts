@@ -1,0 +1,41 @@
+import { describe, expect, test } from 'vitest';
+import { openQueue, PermanentError } from '../../clients/index.ts';
+import { startTestServer } from '../support/servers.ts';
+import { eventually, numbered, startQueue, watchWorker } from './queues.ts';
+
+describe('mistakes that only types would catch', () => {
+  test('a malformed selection never stands for every job', async () => {
+    const { queue } = await startQueue();
+    await queue.addMany(numbered(2));
+    const worker = watchWorker(queue, () => Promise.reject(new PermanentError('no')));
+    await eventually(() => queue.stats()).toMatchObject({ dead: 2 });
+    await worker.close();
+
+    for (const selection of [1, '', null, [], new Set([1]), { sequences: null }, { selector: '' }]) {
+      await expect(queue.discard(selection)).rejects.toThrow(TypeError);
+      await expect(queue.redrive(selection)).rejects.toThrow(TypeError);
+    }
+    expect(await queue.stats()).toMatchObject({ dead: 2 });
+  });
+
+  test('a bad job is refused by name, and not stored', async () => {
+    const { queue } = await startQueue();
+    await expect(queue.add(1, 5000)).rejects.toThrow('Options go in an object');
+    await expect(queue.add(1, { headers: { Size: 5 } })).rejects.toThrow("'Size' must be text");
+    await expect(queue.add(1, { delay: new Date('soon') })).rejects.toThrow('delay is an invalid Date');
+    await expect(queue.addMany([{ order: 1 }])).rejects.toThrow('{ data, ...options }');
+    expect(await queue.stats()).toMatchObject({ ready: 0, delayed: 0 });
+  });
+
+  test('openQueue names the argument or option at fault', async () => {
+    const server = await startTestServer({ configText: 'jetstream { max_file_store: 100MB }' });
+    const connection = await server.connect();
+    const open = (options) => openQueue(connection, 'work', options);
+    await expect(openQueue('work')).rejects.toThrow('openQueue takes a connection');
+    await expect(open({ retry: 3 })).rejects.toThrow('retry takes a list of waits');
+    await expect(open({ federate: ['east'] })).rejects.toThrow('federate takes text');
+    await expect(open({ stream: 'ORDERS' })).rejects.toThrow("create 'ORDERS' first");
+    await expect(open({})).rejects.toThrow('reserves its maxBytes (1 GiB by default)');
+    expect((await open({ maxBytes: 1e6 })).name).toBe('work');
+  });
+});
