@@ -12,6 +12,12 @@ const SPACE = /\s*/y;
 const WORD = /[\p{L}_$][\p{L}\p{N}_$]*/uy;
 const NUMBER = /(?:\d+(?:\.\d*)?|\.\d+)(?:e[+-]?\d+)?/iy;
 const SYMBOL = /<>|<=|>=|[=<>+\-*/(),]/y;
+const OPERATORS_OF_OTHER_LANGUAGES = new Map([
+  ['!=', '<>'],
+  ['==', '='],
+  ['&&', 'AND'],
+  ['||', 'OR'],
+]);
 
 function matchAt(pattern: RegExp, source: string, offset: number): string {
   pattern.lastIndex = offset;
@@ -35,10 +41,12 @@ function readToken(source: string, offset: number): [token: Token, length: numbe
   if (word) return [{ kind: 'name', value: word, offset }, word.length];
   const digits = matchAt(NUMBER, source, offset);
   if (digits) return [{ kind: 'number', value: digits, offset }, digits.length];
+  const pair = source.slice(offset, offset + 2);
+  const instead = OPERATORS_OF_OTHER_LANGUAGES.get(pair);
+  if (instead) throw new SelectorError(`write ${instead} in place of ${pair}`, offset);
   const symbol = matchAt(SYMBOL, source, offset);
   if (symbol) return [{ kind: 'symbol', value: symbol, offset }, symbol.length];
-  if (source.startsWith('!=', offset)) throw new SelectorError('write <> in place of !=', offset);
-  const [character] = source.slice(offset, offset + 2);
+  const [character] = pair;
   throw new SelectorError(`unexpected character ${JSON.stringify(character)}`, offset);
 }
 
