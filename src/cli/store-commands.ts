@@ -4,6 +4,7 @@ import { describeFinding } from '../server/store-tools/finding.ts';
 import type { StoreReport } from '../server/store-tools/inspect-store.ts';
 import { copyStore } from '../storage/copy-store.ts';
 import { fileDisk } from '../storage/file-disk.ts';
+import { CommandError, EXIT } from './client/command-error.ts';
 import { countOf, formatBytes, printable } from './client/format.ts';
 import type { Terminal } from './client/terminal.ts';
 
@@ -82,7 +83,7 @@ export function addStoreCommands(program: Command, terminal: Terminal): void {
     .option('--offline', "the journal is lost: keep only the store's last checkpoint")
     .action(async (store: string, { journal, offline }: { journal?: string; offline?: boolean }) => {
       if (!journal && !offline)
-        throw new Error('give the journal with --journal, or say --offline if it is lost');
+        throw new CommandError(EXIT.usage, 'give the journal with --journal, or say --offline if it is lost');
       const { detachStore } = await import('../server/failover/detach.ts');
       await detachStore(resolve(store), offline ? undefined : journal);
       terminal.output.write(`The store in ${store} stands alone.\n`);

@@ -28,10 +28,16 @@ export class Quarantine {
     if (this.holds(id)) throw this.#damageById.get(id);
   }
 
+  /** Why each of the account's streams here does not run, by name. */
+  reasonsIn(account: string): Map<string, string> {
+    const held = this.entries.filter((entry) => entry.account === account);
+    return new Map(held.map(({ config }) => [config.name, `it is ${ADVICE}`]));
+  }
+
   /** "Not found" would tell a client that the messages are gone. */
   refuseRequest(account: string, name: string): void {
-    if (this.entries.some((entry) => entry.account === account && entry.config.name === name))
-      throw refusals.offline(`it is ${ADVICE}`);
+    const reason = this.reasonsIn(account).get(name);
+    if (reason) throw refusals.offline(reason);
   }
 
   /** Keeps their names and subjects for them. */

@@ -1,8 +1,9 @@
+import { jetstream, jetstreamManager } from '@nats-io/jetstream';
 import { expect, test } from 'vitest';
 import { openQueue, PermanentError } from '../../clients/index.ts';
 import { eventually, watchWorker } from '../client/queues.ts';
 import { startTestServer } from '../support/servers.ts';
-import { commandLineFor } from './command-line.ts';
+import { commandLineFor, startCommand } from './command-line.ts';
 
 async function start() {
   const server = await startTestServer();
@@ -158,4 +159,29 @@ test('top shows the deepest first, with rates from its second look', async () =>
   expect(looks[0].streams[0]).toEqual({ stream: 'b', messages: 3, bytes: expect.any(Number) });
   expect(looks[1].queues).toMatchObject([{ queue: 'b', ready: 3, delivered_per_second: 0 }, { queue: 'a' }]);
   expect((await godwit.run('top -n 1')).output).toMatch(/QUEUE +OUT\/S +READY.*\nb +b +- +3 /);
+});
+
+test('queue ls tells of a queue whose only worker left, and of halted groups', async () => {
+  const server = await startTestServer();
+  const godwit = commandLineFor(server.url);
+  const connection = await server.connect();
+  const manager = await jetstreamManager(connection);
+  await manager.streams.add({ name: 'S' });
+  const take = async (name, metadata) => {
+    await manager.consumers.add('S', { durable_name: name, ack_policy: 'explicit', metadata });
+    return (await jetstream(connection).consumers.get('S', name)).next();
+  };
+  for (const body of ['first', 'second']) await godwit.json(`pub S ${body} --group a`);
+  const settings = { 'godwit.dead_letter': 'keep', 'godwit.on_dead': 'halt_group' };
+  (await take('halted', settings)).term();
+  (await take('left', { 'godwit.dead_letter': 'keep' })).nak(3_600_000);
+  await manager.streams.info('S');
+  expect((await godwit.run('queue ls')).output).toMatch(/halted +0 .*groups halted\n.*left +0 .*no worker\n/);
+});
+
+test('detach with neither a journal nor --offline is wrong usage', async () => {
+  expect(await startCommand('detach store').finished).toMatchObject({
+    code: 2,
+    errors: expect.stringContaining('--offline'),
+  });
 });

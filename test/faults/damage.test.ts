@@ -2,6 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { alarmsOf } from '../../src/monitoring/dashboard/diagnosis.ts';
+import { commandLineFor } from '../cli/command-line.ts';
 import { runGodwit, startServerProcess, startTestServer, temporaryDirectory } from '../support/servers.ts';
 import { clientsOf, damageFile, flipBit, readAll } from './store-clients.ts';
 
@@ -73,6 +74,8 @@ test('a stream with a damaged index says so to clients and to monitoring, and th
   await expect(manager.streams.info('ORDERS')).rejects.toMatchObject(refusal);
   await expect(manager.consumers.info('ORDERS', 'c')).rejects.toMatchObject(refusal);
   await expect(manager.streams.info('ABSENT')).rejects.toMatchObject({ code: 10059 });
+  for (const words of ['stream ls', 'queue ls'])
+    expect((await commandLineFor(server.url).run(words)).errors).toMatch(/ORDERS is offline: it is damaged/);
   expect((await js.publish('other', 'still healthy')).seq).toBe(2);
   expect(await (await fetch(`${server.monitoringUrl}/metrics`)).text()).toContain('godwit_storage_damage 1');
   expect(alarmsOf(await (await fetch(`${server.monitoringUrl}/dashboard/snapshot`)).json())).toEqual([

@@ -66,5 +66,9 @@ export function streamNames(request: ApiRequest): object {
 }
 
 export function listStreams(request: ApiRequest): object {
-  return streamPage(request, INFOS_PER_PAGE, streamInfoOf);
+  const { catalog, name } = request.api.account;
+  const page = streamPage(request, INFOS_PER_PAGE, streamInfoOf);
+  const reasons = catalog.quarantine.reasonsIn(name);
+  if (reasons.size === 0) return page;
+  return { ...page, missing: [...reasons.keys()], offline: Object.fromEntries(reasons) };
 }

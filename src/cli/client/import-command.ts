@@ -2,7 +2,6 @@ import type { Command } from 'commander';
 import { countOf, printable } from './format.ts';
 import { type ImportReport, StreamImport } from './import-stream.ts';
 import { addClientCommand, Session } from './session.ts';
-import { listStreams } from './stream-commands.ts';
 import type { Terminal } from './terminal.ts';
 
 interface ImportOptions {
@@ -34,6 +33,13 @@ export function addImportCommand(program: Command, terminal: Terminal): void {
     .option('--source-domain <name>', "the source's JetStream domain");
 }
 
+/** Not the list of infos, which leaves out a cluster's streams that are offline. */
+async function streamNames(source: Session): Promise<string[]> {
+  const names: string[] = [];
+  for await (const name of source.manager.streams.names()) names.push(name);
+  return names;
+}
+
 async function importStreams(target: Session, [url]: string[], options: ImportOptions): Promise<void> {
   target.requireGodwit('the target of an import (--server)');
   const source = await Session.open(target.terminal, {
@@ -50,7 +56,7 @@ async function importStreams(target: Session, [url]: string[], options: ImportOp
     // An ack floor says nothing of a Godwit queue's dead messages, which would be lost.
     if (source.connection.info?.version.includes('-godwit'))
       throw new Error('the source is a Godwit: use backup and restore');
-    const names = options.streams?.split(',') ?? (await listStreams(source)).map(({ config }) => config.name);
+    const names = options.streams?.split(',') ?? (await streamNames(source));
     if (names.length === 0) target.remark('The source has no streams.');
     let failures = 0;
     for (const name of names) {
@@ -63,7 +69,9 @@ async function importStreams(target: Session, [url]: string[], options: ImportOp
       target.print(report, describe(report));
     }
     if (failures > 0)
-      throw new Error(`${countOf(failures, 'stream')} not fully imported; the same command resumes`);
+      throw new Error(
+        `${countOf(failures, 'stream')} not fully imported; mend the cause and run it again to resume, or choose with --streams`,
+      );
   } finally {
     await source.connection.close();
   }

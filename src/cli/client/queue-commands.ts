@@ -15,7 +15,7 @@ import {
   whyStuck,
 } from './queue-lookup.ts';
 import { addClientCommand, type Session } from './session.ts';
-import { listStreams } from './stream-commands.ts';
+import { listStreams, warnOfOfflineStreams } from './stream-commands.ts';
 import { confirm, type Terminal } from './terminal.ts';
 
 const METADATA_KEYS = {
@@ -161,6 +161,7 @@ async function list(session: Session, [stream]: string[]): Promise<void> {
         session,
         (await listStreams(session)).map((info) => info.config.name),
       );
+  if (!stream) await warnOfOfflineStreams(session);
   session.print(
     reports,
     reports.length > 0

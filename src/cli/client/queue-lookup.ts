@@ -85,13 +85,17 @@ export async function reportOnStreams(session: Session, streams: string[]): Prom
   return reports;
 }
 
-/** Why messages that are ready are not moving, where that can be told. */
+/** Why messages are not moving, where that can be told. */
 export function whyStuck({ info, stats }: QueueReport): string | undefined {
   if (info.paused) return 'paused';
-  if (!stats.ready) return undefined;
-  const limit = info.config.max_ack_pending ?? -1;
-  if (limit > 0 && (stats.in_flight ?? 0) >= limit) return 'at max in flight';
-  return info.num_waiting === 0 && !info.push_bound && !stats.in_flight ? 'no worker' : undefined;
+  const { ready = 0, in_flight: inFlight = 0, retrying = 0, blocked = 0, dead = 0 } = stats;
+  const { max_ack_pending: limit = -1, metadata = {} } = info.config;
+  // What a dead worker held is retrying, and not ready.
+  if (ready + retrying > 0 && info.num_waiting === 0 && !info.push_bound && inFlight === 0)
+    return 'no worker';
+  const slotsTaken = inFlight + (metadata['godwit.retry'] ? 0 : retrying);
+  if (ready > 0 && limit > 0 && slotsTaken >= limit) return 'at max in flight';
+  return dead > 0 && blocked > 0 && metadata['godwit.on_dead'] === 'halt_group' ? 'groups halted' : undefined;
 }
 
 export function queueRow(report: QueueReport): Cell[] {

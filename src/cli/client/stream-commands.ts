@@ -1,6 +1,6 @@
 import type { DiscardPolicy, RetentionPolicy, StorageType, StreamInfo } from '@nats-io/jetstream';
 import type { Command } from 'commander';
-import { countOf, details, formatBytes, formatNanos, limitText, table } from './format.ts';
+import { countOf, details, formatBytes, formatNanos, limitText, printable, table } from './format.ts';
 import { choice, parseBytes, parseCount, parseNanos } from './option-parsers.ts';
 import { addClientCommand, type Session } from './session.ts';
 import { confirm, type Terminal } from './terminal.ts';
@@ -78,6 +78,15 @@ export async function listStreams(session: Session): Promise<StreamInfo[]> {
   return streams;
 }
 
+/** A list leaves these out, and would pass for the whole. */
+export async function warnOfOfflineStreams(session: Session): Promise<void> {
+  type Reply = { missing?: string[]; offline?: Record<string, string> };
+  const { missing = [], offline = {} } = await session.request<Reply>('STREAM.LIST', {});
+  const reasons = new Map(Object.entries(offline));
+  for (const name of missing)
+    session.remark(printable(`The stream ${name} is offline: ${reasons.get(name) ?? 'it does not answer'}`));
+}
+
 async function add(session: Session, [name]: string[], options: AddOptions): Promise<void> {
   const { subjects, retention, storage, discard, maxMsgs, maxBytes, maxAge, dedupWindow } = options;
   const info = await session.manager.streams.add({
@@ -96,6 +105,7 @@ async function add(session: Session, [name]: string[], options: AddOptions): Pro
 
 async function list(session: Session): Promise<void> {
   const streams = await listStreams(session);
+  await warnOfOfflineStreams(session);
   const rows = streams.map(({ config, state }) => [
     config.name,
     config.subjects?.join(),
