@@ -64,6 +64,6 @@ export async function writeBinding(
 export async function refuseIfBound(disk: Disk, directory: string): Promise<void> {
   if (!(await readBinding(disk, directory))) return;
   throw new Error(
-    `the store in ${directory} follows a journal in PostgreSQL, which holds its latest writes: run it with --journal, or use "godwit detach" first`,
+    `the store in ${directory} follows a journal in PostgreSQL, which holds its latest writes, so it runs only with --journal. Back up PostgreSQL in its place; to mend a node, start it on an empty directory. "godwit detach" ends failover for every node`,
   );
 }
