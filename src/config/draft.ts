@@ -40,6 +40,8 @@ export class Draft {
   };
   readonly client: Endpoint = { host: '127.0.0.1', port: 4222 };
   allowsPlainClients = false;
+  /** Whether the config says `no_tls`, which defaults, flags and options do not. */
+  allowsPlainWebSocket = false;
   /** Read last, since flags add to it. */
   tls: Setting | undefined;
 

@@ -1,4 +1,5 @@
 import { GLOBAL_ACCOUNT } from '../routing/account-settings.ts';
+import { isLoopback } from '../transports/listener.ts';
 import { Draft } from './draft.ts';
 import { findSystemAccount, finishAccess, hasOwnAccounts, markCertificateUsers } from './finish-access.ts';
 import { parseConfigFile } from './parse-config.ts';
@@ -37,6 +38,9 @@ function finish(draft: Draft): ServerSettings {
   if (tls?.handshakeFirstWaitMs === Number.POSITIVE_INFINITY && draft.allowsPlainClients) {
     draft.tls?.fail('has handshake_first with no fallback, which leaves no way in for allow_non_tls');
   }
+  // A WebSocket that nobody asked to be plain must not open a way round the clients' TLS.
+  const wouldBypassTls = tls && !draft.allowsPlainClients && !websocket.tls && !draft.allowsPlainWebSocket;
+  const websocketHost = wouldBypassTls && !isLoopback(client.host) ? '127.0.0.1' : client.host;
   const systemAccount = findSystemAccount(draft);
   const access = finishAccess(draft, systemAccount, tls);
   if (tls?.mapsUsers && !access.users)
@@ -46,7 +50,7 @@ function finish(draft: Draft): ServerSettings {
     ...draft.plain,
     client: { ...client, tls, allowsPlainClients: draft.allowsPlainClients },
     websocket:
-      websocket.port === undefined ? undefined : { host: client.host, ...websocket, port: websocket.port },
+      websocket.port === undefined ? undefined : { host: websocketHost, ...websocket, port: websocket.port },
     monitoring:
       monitoring.port === undefined
         ? undefined

@@ -7,6 +7,7 @@ import { Setting, type Value } from './setting.ts';
 /** Bounds blocks, lists, includes and variables together, so that a cycle ends in an error. */
 const DEEPEST_NESTING = 64;
 const BCRYPT_HASH = /^\$2[abxy]?\$/;
+const SECRET_KEY = /^(?:pass|password|token)$/i;
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
@@ -102,7 +103,7 @@ class Parser {
     if (quoted !== undefined) return { kind: 'text', text: quoted };
     const text = scanner.bareValue() || scanner.fail(`"${key}" needs a value before "${scanner.next}"`);
     if (/^[“”‘’]/.test(text)) scanner.fail(`"${key}" has typographic quotes; use straight ones`);
-    if (text.startsWith('$') && !BCRYPT_HASH.test(text)) return this.#variable(scanner, text.slice(1));
+    if (text.startsWith('$') && !BCRYPT_HASH.test(text)) return this.#variable(scanner, key, text.slice(1));
     return text === 'null' && scanner.isJson ? undefined : { kind: 'text', text };
   }
 
@@ -119,7 +120,7 @@ class Parser {
     return { kind: 'list', items };
   }
 
-  #variable(scanner: Scanner, name: string): Value {
+  #variable(scanner: Scanner, key: string, name: string): Value {
     const setting = this.#scopes.findLast((scope) => scope.has(name))?.get(name);
     if (setting) {
       setting.isVariable = true;
@@ -129,7 +130,9 @@ class Parser {
     if (text !== undefined) return this.#nested(scanner, () => this.#fromEnvironment(name, text));
     const known = this.#scopes.flatMap((scope) => [...scope.keys()]);
     const hint = suggest(name, known) || '; put text that starts with $ in quotes';
-    return scanner.fail(`the variable "${name}" is set neither above nor in the environment${hint}`);
+    // It may be a secret that starts with $ and lacks its quotes.
+    const shown = SECRET_KEY.test(key) && !/^[A-Z_]+$/.test(name) ? `in "${key}"` : `"${name}"`;
+    return scanner.fail(`the variable ${shown} is set neither above nor in the environment${hint}`);
   }
 
   /** Holds a list, a block, a string or another variable if it looks like one; else it is plain text. */

@@ -11,7 +11,7 @@ import { readMappings } from './read-mappings.ts';
 import { readPermissions, readSubject } from './read-permissions.ts';
 import { type Readers, refuse, type Setting } from './setting.ts';
 
-const refuseTracing = refuse('Godwit has no message tracing or latency tracking; see /metrics');
+const refuseTracing = refuse('Godwit traces no message across accounts, and tracks no latency; see /metrics');
 
 /** Zero and below mean no limit. */
 export function readLimit(setting: Setting): number | undefined {

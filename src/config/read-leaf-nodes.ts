@@ -5,6 +5,7 @@ import { type Endpoint, isLoopback } from '../transports/listener.ts';
 import type { Draft } from './draft.ts';
 import { endpointReaders, readAdvertise } from './read-endpoint.ts';
 import { LINK_READERS, readAccountName, readRemotes } from './read-leaf-remotes.ts';
+import { readSecret } from './read-login.ts';
 import { readTls } from './read-tls.ts';
 import { type Readers, refuse, type Setting } from './setting.ts';
 
@@ -12,11 +13,10 @@ const LOGIN_TIMEOUT_MS = 2000;
 const SHORTEST_DELAY_MS = 1;
 
 function userReaders(user: UserSettings, draft: Draft): Readers {
-  const filled = (setting: Setting): string => setting.text() || setting.fail('must not be empty');
   return {
-    'user username': (name) => (user.name = filled(name)),
-    'password pass': (password) => (user.password = filled(password)),
-    nkey: (nkey) => (user.nkey = filled(nkey)),
+    'user username': (name) => (user.name = readSecret(name).text()),
+    'password pass': (password) => (user.password = readSecret(password).text()),
+    nkey: (nkey) => (user.nkey = readSecret(nkey).text()),
     account: (account) => (user.account = readAccountName(account, draft)),
     proxy_required: refuse('leaf nodes connect directly; use tls with verify to know who connects'),
   };

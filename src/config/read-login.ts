@@ -14,7 +14,7 @@ const CONNECTION_TYPES = [
 const refuseProxies = refuse('clients connect directly; use tls with verify to know who connects');
 
 /** An empty one, as from an unset shell variable, would open the server to all. */
-function readSecret(setting: Setting): Setting {
+export function readSecret(setting: Setting): Setting {
   return setting.text() === '' ? setting.fail('must not be empty') : setting;
 }
 
@@ -22,7 +22,7 @@ function readUser(setting: Setting): UserSettings {
   const user: UserSettings = {};
   setting.read({
     'user username': (name) => (user.name = name.text()),
-    'password pass': (password) => (user.password = password.text()),
+    'password pass': (password) => (user.password = readSecret(password).text()),
     nkey: (nkey) => (user.nkey = nkey.text()),
     'permissions permission authorization': (block) => (user.permissions = readPermissions(block)),
     'allowed_connection_types connection_types clients': (types) =>

@@ -21,11 +21,10 @@ function readHeader(setting: Setting): [string, string] {
 
 export function readWebSocket(setting: Setting, draft: Draft): void {
   const { websocket, websocketLogin } = draft;
-  let isPlain = false;
   setting.read({
     ...endpointReaders(websocket),
     advertise: (address) => (websocket.advertise = readAdvertise(address)),
-    no_tls: (flag) => (isPlain = flag.boolean()),
+    no_tls: (flag) => (draft.allowsPlainWebSocket = flag.boolean()),
     tls: (block) => (websocket.tls = readTls(block)),
     same_origin: (flag) => (websocket.requiresSameOrigin = flag.boolean()),
     'allowed_origins allowed_origin allow_origins allow_origin origins origin': (list) =>
@@ -41,5 +40,6 @@ export function readWebSocket(setting: Setting, draft: Draft): void {
     ping_interval: refuse('the ping_interval at the top level covers WebSocket clients too'),
   });
   if (websocket.port === undefined) draft.warn(setting, 'WebSocket is off, since the block has no port');
-  else if (!websocket.tls && !isPlain) setting.fail('needs a "tls" block, or "no_tls: true"');
+  else if (!websocket.tls && !draft.allowsPlainWebSocket)
+    setting.fail('needs a "tls" block, or "no_tls: true"');
 }

@@ -1,13 +1,16 @@
 import { type Readers, refuse } from './setting.ts';
 
-const refuseCluster = refuse('Godwit runs as one server; remove it, or use nats-server for a cluster');
+const refuseProfiling = refuse("use Node's own --cpu-prof or --inspect");
 const refuseOperator = refuse(
   'Godwit has no operator mode; list "accounts" and their users in this file, with nkeys if you like',
 );
 
 /** The top-level keys of nats-server that Godwit refuses, each with what to do instead. */
 export const UNSUPPORTED_KEYS: Readers = {
-  'cluster connect_error_reports reconnect_error_reports': refuseCluster,
+  cluster: refuse('Godwit runs as one server; remove it, or use nats-server for a cluster'),
+  'connect_error_reports reconnect_error_reports': refuse(
+    'how often a failing link is logged is fixed; remove it',
+  ),
   gateway: refuse('Godwit joins no supercluster; run a server at each site, or use nats-server'),
   'operator operators root roots root_operator root_operators trusted trusted_keys default_sentinel':
     refuseOperator,
@@ -15,7 +18,7 @@ export const UNSUPPORTED_KEYS: Readers = {
     refuseOperator,
   mqtt: refuse('Godwit does not speak MQTT; use NATS clients over "websocket", or a bridge'),
   'syslog remote_syslog': refuse('collect standard error, or set log_file'),
-  'prof_port prof_block_rate': refuse("use Node's own --cpu-prof or --inspect"),
+  'prof_port prof_block_rate': (setting) => setting.text() === '0' || refuseProfiling(setting),
   'proxy_protocol proxies': refuse('have the proxy pass plain TCP through'),
   'ocsp ocsp_cache': refuse('use short-lived certificates, which a reload picks up'),
   'trace_headers max_traced_msg_len': refuse('a trace shows operations, never headers or bodies'),

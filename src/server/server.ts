@@ -225,11 +225,12 @@ export class Server implements MonitoredServer {
   }
 
   #logWarnings(): void {
-    const { warnings, client } = this.settings;
+    const { warnings, client, websocket } = this.settings;
     for (const warning of warnings) this.log.warn({}, warning);
-    if (!isLoopback(client.host) && !client.tls?.verifiesClients && !this.hub.isAuthRequired('tcp')) {
-      this.log.warn({}, `Anyone who can reach ${client.host} may connect: no authorization is set`);
-    }
+    const isOpen = (kind: 'tcp' | 'websocket', { host, tls }: Pick<typeof client, 'host' | 'tls'>): boolean =>
+      !isLoopback(host) && !tls?.verifiesClients && !this.hub.isAuthRequired(kind);
+    const open = isOpen('tcp', client) ? client : websocket && isOpen('websocket', websocket) && websocket;
+    if (open) this.log.warn({}, `Anyone who can reach ${open.host} may connect: no authorization is set`);
   }
 
   async #stop(): Promise<void> {

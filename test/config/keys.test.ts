@@ -163,3 +163,23 @@ describe('flags', () => {
     expect(() => settingsOf('', line.split(' '))).toThrow(message);
   });
 });
+
+describe('secrets and open doors', () => {
+  it("refuses a user's empty password, as from an empty variable", () => {
+    expect(() => settingsOf('authorization { users: [{ user: u, password: "" }] }')).toThrow(
+      'must not be empty',
+    );
+  });
+
+  it('does not repeat a password that it took for a variable', () => {
+    expect(() => settingsOf('authorization { user: u, password: $ecret1 }')).toThrow(
+      /variable in "password" is set/,
+    );
+  });
+
+  it("keeps a WebSocket on loopback while it would be a way round the clients' TLS", () => {
+    const secured = `host: 0.0.0.0\n${createAuthority().tlsBlock('verify: true')}\n`;
+    expect(settingsOf(secured, ['--websocket_port', '8080']).websocket?.host).toBe('127.0.0.1');
+    expect(settingsOf(`${secured}websocket { port: 8080, no_tls: true }`).websocket?.host).toBe('0.0.0.0');
+  });
+});
