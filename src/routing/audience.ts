@@ -37,7 +37,7 @@ export class Member {
   }
 }
 
-export class QueueGroup {
+class QueueGroup {
   readonly name: string;
   readonly near: Member[] = [];
   /** Asked only when no member on this server takes the message. */

@@ -5,7 +5,7 @@ import { DamageError } from './store.ts';
 import type { StoreFiles } from './store-files.ts';
 
 /** A confirmed batch that is damaged or missing. */
-export class JournalDamageError extends DamageError {
+class JournalDamageError extends DamageError {
   readonly position: number;
 
   constructor(file: string, position: number, frame: Frame | undefined) {

@@ -5,7 +5,7 @@ import type { Log } from '../support/log.ts';
 import type { Disk, DiskFile } from './disk.ts';
 import type { StoreSizes } from './store-sizes.ts';
 
-export const FORMAT_VERSION = 1;
+const FORMAT_VERSION = 1;
 export const FILE_HEADER_BYTES = 24;
 export const STORE_ID_BYTES = 8;
 export const MANIFEST_NAME = 'manifest';

@@ -42,7 +42,7 @@ export function parseHeaderLines(lines: string[]): HeaderLine[] {
     });
 }
 
-export const headerOf = (message: Pick<ShownMessage, 'headers'>, name: string): string | undefined =>
+const headerOf = (message: Pick<ShownMessage, 'headers'>, name: string): string | undefined =>
   message.headers.find(([candidate]) => candidate === name)?.[1];
 
 export function fromStored({ hdrs = '', data = '', ...rest }: WireMessage): ShownMessage {
