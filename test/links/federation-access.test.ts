@@ -139,3 +139,19 @@ test('the parser reads the same however its input is split, and refuses what is 
   for (const line of ['HTTP/1.1 400 Bad Request', 'MSG a 1 x', 'MSG a 1 999999999', 'HMSG a 1 5 4'])
     expect(() => read(Buffer.from(`${line}\r\n`), 99)).toThrow(/the upstream/);
 });
+
+test("the server's answer to a chosen reply subject acks nothing that was borrowed", async () => {
+  const upstream = await startTestServer();
+  const east = await openSite(upstream.url);
+  const west = await openSite((await startBorrower(federationWith(upstream.url))).url, BORROWING);
+  await east.addMany(2);
+  const [first, second] = [await west.take(), await west.take()];
+  await west.manager.streams.add({
+    name: 'OWN',
+    subjects: ['own'],
+    republish: { src: 'own', dest: first.reply },
+  });
+  await west.client.request('own', '+ACK', { timeout: 30_000 });
+  await west.client.request(second.reply, '+ACK', { timeout: 30_000 });
+  expect(await east.stored()).toBe(1);
+});
