@@ -9,7 +9,7 @@ import { Replayer } from './replayer.ts';
 
 const silentLog = { debug() {}, info() {}, warn() {}, error() {} };
 
-// Cleans up after itself, since the shared helpers cannot tell concurrent tests apart.
+// Cleans up after itself, since test/support cannot tell concurrent tests apart.
 async function playEmbedded({ config = '', steps }) {
   const directory = mkdtempSync(join(tmpdir(), 'godwit-test-'));
   const options = {
