@@ -37,6 +37,10 @@ export function purge(
 ): void {
   const { log } = stream;
   const filter = SubjectFilter.of(request.filter);
+  const before = request.sequence ?? 0;
+  // Purging up to a sequence that is yet to come makes it the next one. A mirror's are its origin's.
+  if (filter.takesAll && before - 1 > log.lastSequence && !stream.config.mirror)
+    context.recorder.commit(stream, RecordKind.skipThrough, before - 1);
   const last = lastToPurge(stream, filter, request);
   let purged = 0;
   let from = 1;

@@ -1,5 +1,6 @@
 import type { StreamHost } from '../../engine/stream-host.ts';
 import type { ApiRequest } from '../api-request.ts';
+import { MAX_SEQUENCE } from '../config/common.ts';
 import { apiError, refuseIf } from '../errors.ts';
 import {
   describeStored,
@@ -50,6 +51,7 @@ export function deleteMessage(request: ApiRequest): object {
 export function purgeStream(request: ApiRequest): Promise<object> {
   const { filter, seq: sequence, keep } = request.read(readPurgeRequest);
   refuseIf(sequence && keep, 'badRequest');
+  refuseIf((sequence ?? 0) > MAX_SEQUENCE, 'badRequestBecause', `seq can be at most ${MAX_SEQUENCE}`);
   const host = request.host();
   refuseIf(host.config.sealed, 'sealed');
   refuseIf(host.config.deny_purge, 'purgeFailed', 'stream purge not permitted');
