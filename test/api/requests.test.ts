@@ -147,15 +147,18 @@ describe('any request', () => {
     await server.api('STREAM.UPDATE.T', { name: 'T', max_msgs: 1 });
     await server.addConsumer('T', { durable_name: 'C' });
     await server.api('CONSUMER.DELETE.T.C');
+    await server.addConsumer('T', { durable_name: 'D' });
     await server.api('STREAM.DELETE.T');
     expect(actions.map(({ subject, data }) => `${subject.slice(19)} ${JSON.parse(data).action}`)).toEqual([
       'STREAM.CREATED.T create',
       'STREAM.UPDATED.T modify',
       'CONSUMER.CREATED.T.C create',
       'CONSUMER.DELETED.T.C delete',
+      'CONSUMER.CREATED.T.D create',
+      'CONSUMER.DELETED.T.D delete',
       'STREAM.DELETED.T delete',
     ]);
-    expect(audits).toHaveLength(5);
+    expect(audits).toHaveLength(6);
     expect(JSON.parse(audits[0].data)).toMatchObject({
       subject: '$JS.API.STREAM.CREATE.T',
       request: '{"name":"T"}',

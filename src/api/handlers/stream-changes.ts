@@ -88,7 +88,14 @@ export function updateStream(request: ApiRequest): object {
 
 export function deleteStream(request: ApiRequest): object {
   request.demandEmpty();
-  request.api.account.deleteStream(request.host());
+  const host = request.host();
+  const stream = host.stream.name;
+  const consumers = [...host.consumers.keys()];
+  request.api.account.deleteStream(host);
+  for (const consumer of consumers) {
+    const fields = { stream, consumer, action: 'delete' };
+    request.advise(`CONSUMER.DELETED.${stream}.${consumer}`, 'consumer_action', fields);
+  }
   announce(request, 'DELETED', 'delete');
   return { success: true };
 }
