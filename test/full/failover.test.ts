@@ -139,6 +139,7 @@ it('moves a single store onto a journal and back, and refuses it elsewhere', {
   const cluster = await openCluster(postgres);
   const moved = await cluster.leader([await cluster.addNode(single.storeDirectory)]);
   const joined = await cluster.standby([await cluster.addNode()]);
+  expect(joined.process.stderr.text).not.toContain('"level":"error"');
   await moved.process.stop();
   expect(
     (await (await streamOn((await cluster.leader([joined])).url)).client.publish('s', 'during')).seq,

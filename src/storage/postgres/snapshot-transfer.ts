@@ -2,7 +2,7 @@ import { basename, join } from 'node:path';
 import { BLOB_HEADER_BYTES, blobDamage, checkBlobFrame } from '../blob-frames.ts';
 import type { Disk, DiskFile } from '../disk.ts';
 import { type BlobPlace, type Manifest, readManifest } from '../manifest.ts';
-import { encodeFileHeader, MANIFEST_NAME, numberedPath, readStart } from '../store-files.ts';
+import { encodeFileHeader, MANIFEST_NAME, numberedPath, readStart, roundUp } from '../store-files.ts';
 import type { Database } from './database.ts';
 import { readState } from './schema.ts';
 
@@ -55,6 +55,10 @@ export class OpenCheckpoint {
           checkBlobFrame(files, place, bytes.subarray(place.offset - offset, endOf(place) - offset));
         yield { file: name, offset, bytes };
       }
+      // A segment that does not end on a sector counts as cut short.
+      const end = endOf(places[places.length - 1]);
+      const padding = Buffer.alloc(roundUp(end, files.sectorBytes) - end);
+      if (padding.length > 0) yield { file: name, offset: end, bytes: padding };
     }
     for (let offset = 0; offset < this.#manifestBytes.length; offset += CHUNK_BYTES) {
       yield {
