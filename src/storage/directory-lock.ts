@@ -1,14 +1,18 @@
 import { randomBytes } from 'node:crypto';
-import { readFileSync, readlinkSync } from 'node:fs';
+import { readFileSync, readlinkSync, utimesSync } from 'node:fs';
 import { readdir, rm, stat, utimes, writeFile } from 'node:fs/promises';
 import { hostname } from 'node:os';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { crc32 } from 'node:zlib';
 import { hasCode } from './disk.ts';
 
 const HEARTBEAT_MS = 1000;
 const SILENCE_MS = 5000;
+/** For this long after a heartbeat, nobody can have taken the store. */
+const SURELY_HELD_MS = SILENCE_MS / 2;
+
+const checksByDirectory = new Map<string, () => void>();
 
 /** All of a claim is in its name: it appears at once, and needs no room on a full disk. */
 const CLAIM_NAME = /^lock-(\d+)-(\d+)-(\d+)-(\d+)-[0-9a-f]+$/;
@@ -63,6 +67,11 @@ async function isHeld(path: string, claim: RegExpExecArray, inode: string): Prom
   return currentStart === '0' ? keepsBeating(path) : currentStart === start;
 }
 
+/** Throws if this process was paused for so long that another has taken the directory that it locked. */
+export function checkStillHeld(directory: string): void {
+  checksByDirectory.get(directory)?.();
+}
+
 /**
  * Node has no `flock`. Each contender leaves a claim and then looks for others, so of two that race at
  * least one sees the other. An owner that this process cannot see is known by its heartbeat.
@@ -73,10 +82,30 @@ export async function lockDirectory(directory: string): Promise<() => Promise<vo
   const ownName = ['lock', process.pid, startOf(process.pid), processSpace(), inode, nonce].join('-');
   const ownPath = join(directory, ownName);
   await writeFile(ownPath, '', { flag: 'wx' });
-  const beat = (): void => void utimes(ownPath, new Date(), new Date()).catch(() => {});
+  let lastBeatMs = Date.now();
+  const beat = (): void => {
+    const now = new Date();
+    utimes(ownPath, now, now).then(
+      () => (lastBeatMs = now.getTime()),
+      () => {},
+    );
+  };
+  const check = (): void => {
+    if (Math.abs(Date.now() - lastBeatMs) < SURELY_HELD_MS) return;
+    const now = new Date();
+    try {
+      utimesSync(ownPath, now, now);
+      lastBeatMs = now.getTime();
+    } catch (error) {
+      if (hasCode(error, 'ENOENT'))
+        throw new Error(`the lock on ${directory} is gone: another server may have taken the store`);
+    }
+  };
+  const key = resolve(directory);
   const heartbeat = setInterval(beat, HEARTBEAT_MS).unref();
   const unlock = (): Promise<void> => {
     clearInterval(heartbeat);
+    if (checksByDirectory.get(key) === check) checksByDirectory.delete(key);
     return rm(ownPath, { force: true });
   };
   try {
@@ -92,5 +121,6 @@ export async function lockDirectory(directory: string): Promise<() => Promise<vo
     await unlock();
     throw error;
   }
+  checksByDirectory.set(key, check);
   return unlock;
 }

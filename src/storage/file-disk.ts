@@ -1,7 +1,8 @@
 import fs from 'node:fs';
 import { mkdir, open, readdir, rename, rm, statfs } from 'node:fs/promises';
+import { dirname, resolve as resolvePath } from 'node:path';
 import { promisify } from 'node:util';
-import { lockDirectory } from './directory-lock.ts';
+import { checkStillHeld, lockDirectory } from './directory-lock.ts';
 import { type Disk, type DiskFile, hasCode, type WriteMode } from './disk.ts';
 
 const { O_CREAT, O_DSYNC, O_RDONLY, O_RDWR, O_TRUNC } = fs.constants;
@@ -38,12 +39,24 @@ function writeAll(descriptor: number, buffers: Buffer[], offset: number): Promis
   });
 }
 
-function fileOf(descriptor: number, mode: WriteMode | 'read'): DiskFile {
+const directoryOf = (path: string): string => resolvePath(dirname(path));
+
+/** Checked afterwards too, so that nothing is confirmed that a new owner may have missed. */
+async function asOwner<Result>(directory: string, change: () => Promise<Result>): Promise<Result> {
+  checkStillHeld(directory);
+  const result = await change();
+  checkStillHeld(directory);
+  return result;
+}
+
+function fileOf(descriptor: number, path: string, mode: WriteMode | 'read'): DiskFile {
+  const directory = directoryOf(path);
+  const write: DiskFile['write'] =
+    mode === 'durable' && !CAN_WRITE_THROUGH
+      ? (buffers, offset) => writeAll(descriptor, buffers, offset).then(() => syncData(descriptor))
+      : (buffers, offset) => writeAll(descriptor, buffers, offset);
   return {
-    write:
-      mode === 'durable' && !CAN_WRITE_THROUGH
-        ? (buffers, offset) => writeAll(descriptor, buffers, offset).then(() => syncData(descriptor))
-        : (buffers, offset) => writeAll(descriptor, buffers, offset),
+    write: (buffers, offset) => asOwner(directory, () => write(buffers, offset)),
     async read(target, offset) {
       let filled = 0;
       for (let count = -1; count !== 0 && filled < target.length; filled += count) {
@@ -59,18 +72,20 @@ function fileOf(descriptor: number, mode: WriteMode | 'read'): DiskFile {
       return filled;
     },
     sizeBytes: () => fs.fstatSync(descriptor).size,
-    truncate: (sizeBytes) => truncate(descriptor, sizeBytes),
+    truncate: (sizeBytes) => asOwner(directory, () => truncate(descriptor, sizeBytes)),
     sync: () => syncData(descriptor),
     close: () => fs.closeSync(descriptor),
   };
 }
 
 export const fileDisk: Disk = {
-  open: (path, mode) => fileOf(fs.openSync(path, flagsOf(mode)), mode),
-  create: async (path, mode) =>
-    fileOf(await openDescriptor(path, flagsOf(mode) | O_CREAT | O_TRUNC, 0o640), mode),
-  rename,
-  remove: (path) => rm(path, { force: true }),
+  open: (path, mode) => fileOf(fs.openSync(path, flagsOf(mode)), path, mode),
+  async create(path, mode) {
+    checkStillHeld(directoryOf(path));
+    return fileOf(await openDescriptor(path, flagsOf(mode) | O_CREAT | O_TRUNC, 0o640), path, mode);
+  },
+  rename: (from, to) => asOwner(directoryOf(from), () => rename(from, to)),
+  remove: (path) => asOwner(directoryOf(path), () => rm(path, { force: true })),
   async list(directory) {
     try {
       return await readdir(directory);
