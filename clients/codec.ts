@@ -1,4 +1,15 @@
+import type { Ajv } from 'ajv';
 import { PermanentError } from './errors.ts';
+
+/** Loaded on demand: it is large, and compiles code, which a page's security policy may forbid. */
+async function loadValidator({ $schema }: { $schema?: unknown }): Promise<Ajv> {
+  // These two only print advice about valid schemas. A misspelt keyword is still an error.
+  const options = { strictTypes: false, strictTuples: false };
+  const ajv = String($schema).includes('2020-12')
+    ? new (await import('ajv/dist/2020.js')).default.Ajv2020(options)
+    : new (await import('ajv')).default.Ajv(options);
+  return (await import('ajv-formats')).default.default(ajv);
+}
 
 /** Turns jobs into JSON and back, holding both directions to the queue's schema. */
 export class Codec<Data> {
@@ -10,8 +21,7 @@ export class Codec<Data> {
 
   static async create<Data>(schema: object | undefined): Promise<Codec<Data>> {
     if (!schema) return new Codec(() => undefined);
-    // Loaded on demand: it is large, and compiles code, which a page's security policy may forbid.
-    const ajv = new (await import('ajv')).default.Ajv();
+    const ajv = await loadValidator(schema);
     const validate = ajv.compile(schema);
     if ('$async' in validate) throw new TypeError('schema must not be $async');
     return new Codec((data) =>

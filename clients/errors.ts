@@ -50,6 +50,12 @@ export class AddManyError extends Error {
   }
 }
 
+/** A handler may throw anything, also what `String` cannot convert. */
 export function asError(thrown: unknown): Error {
-  return thrown instanceof Error ? thrown : new Error(String(thrown));
+  if (thrown instanceof Error && typeof thrown.message === 'string') return thrown;
+  const isObject = Object(thrown) === thrown;
+  const message = isObject ? (thrown as { message?: unknown }).message : String(thrown);
+  return new Error(typeof message === 'string' ? message : 'An object with no message was thrown', {
+    cause: thrown,
+  });
 }

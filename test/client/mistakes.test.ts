@@ -18,6 +18,31 @@ describe('mistakes that only types would catch', () => {
     expect(await queue.stats()).toMatchObject({ dead: 2 });
   });
 
+  test('a worker outlives whatever its handler throws', async () => {
+    const { queue } = await startQueue({ maxAttempts: 1 });
+    const thrown = [
+      Object.create(null),
+      Object.assign(new Error(), { message: 5 }),
+      { message: 'declined' },
+      null,
+    ];
+    const worker = watchWorker(queue, ({ data }) => Promise.reject(thrown[data]));
+    await queue.addMany(numbered(thrown.length));
+    await eventually(() => queue.stats()).toMatchObject({ dead: thrown.length });
+    await worker.close();
+    expect(worker.errors.map(({ cause }) => cause)).toEqual(thrown);
+    expect(worker.errors[2].message).toBe('declined');
+  });
+
+  test.each([
+    { $schema: 'http://json-schema.org/draft-07/schema#', items: [{ format: 'email' }] },
+    { $schema: 'https://json-schema.org/draft/2020-12/schema', prefixItems: [{ format: 'email' }] },
+  ])('a format is checked in schema %#', async (schema) => {
+    const { queue } = await startQueue({ schema });
+    await expect(queue.add(['nobody'])).rejects.toThrow('must match format "email"');
+    expect(await queue.add(['new@example.com'])).toMatchObject({ sequence: 1 });
+  });
+
   test('a bad job is refused by name, and not stored', async () => {
     const { queue } = await startQueue();
     await expect(queue.add(1, 5000)).rejects.toThrow('Options go in an object');
