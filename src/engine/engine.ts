@@ -139,6 +139,8 @@ export class Engine {
   async recover(): Promise<number> {
     const { recovered, journal } = this.options.store;
     if (recovered.state) this.catalog.load(recovered.state);
+    // Such a node would lead without a stream that the shared journal holds whole.
+    if (journal.isShared) this.catalog.quarantine.refuseAny();
     this.loop.position = recovered.position;
     let replayedBytes = 0;
     const upkeep = journal.isShared ? new StandbyUpkeep(this) : undefined;

@@ -28,6 +28,10 @@ export class Quarantine {
     if (this.holds(id)) throw this.#damageById.get(id);
   }
 
+  refuseAny(): void {
+    for (const error of this.#damageById.values()) throw error;
+  }
+
   /** Why each of the account's streams here does not run, by name. */
   reasonsIn(account: string): Map<string, string> {
     const held = this.entries.filter((entry) => entry.account === account);
