@@ -36,7 +36,7 @@ export function FindingRow(props: { queue: QueueSummary; finding: Finding; isNam
     <li>
       <span class={`tag ${finding.severity}`}>{finding.label}</span>
       <p>
-        {props.isNamed && <strong>{printable(queue.name)}: </strong>}
+        {props.isNamed && <strong>{printable(`${queue.stream} / ${queue.name}`)}: </strong>}
         {printable(finding.why)} <span class="muted">{finding.fix}</span>
       </p>
       {(props.isNamed || finding.state) && (
