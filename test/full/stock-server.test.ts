@@ -4,7 +4,7 @@ import { kvOnceStore, MissingFeatureError, once, openQueue, PermanentError } fro
 import { commandLineFor } from '../cli/command-line.ts';
 import { collect, eventually, watchWorker } from '../client/queues.ts';
 import { startNatsServer } from '../support/programs.ts';
-import { connectClient } from '../support/servers.ts';
+import { connectClient, writeConfig } from '../support/servers.ts';
 
 const PLAIN = { retry: false, deadLetter: false } as const;
 
@@ -96,4 +96,18 @@ test('the command line works on nats-server, and says what needs Godwit', async 
   expect((await godwit.json('queue ls'))[0].stats).toEqual({ ready: 1, in_flight: 0 });
   expect((await godwit.json('top -n 1')).streams).toMatchObject([{ stream: 'work', messages: 1 }]);
   expect(await godwit.json('stream rm work -f')).toEqual({ stream: 'work', deleted: true });
+});
+
+test('the command line lists the queues of a domain that is a nats-server, and names one that is absent', async () => {
+  const { url, stop } = await startNatsServer(['-c', writeConfig('jetstream { domain: hub }')]);
+  onTestFinished(stop);
+  const godwit = commandLineFor(url);
+  await godwit.json('queue add work --no-retry --no-dead-letter');
+  await godwit.json('pub jobs.work 1 -J');
+  expect((await godwit.json('queue ls --domain hub'))[0].stats).toEqual({ ready: 1, in_flight: 0 });
+  expect((await godwit.run('queue browse work --domain hub')).errors).toContain('needs a Godwit server');
+  expect(await godwit.run('queue ls --domain other')).toMatchObject({
+    code: 1,
+    errors: expect.stringContaining('in the domain other'),
+  });
 });

@@ -1,7 +1,7 @@
 import { type ConsumerInfo, JetStreamApiCodes, JetStreamApiError } from '@nats-io/jetstream';
 import { CommandError, EXIT } from './command-error.ts';
 import { type Cell, formatNanos } from './format.ts';
-import type { Session } from './session.ts';
+import { NotGodwitError, type Session } from './session.ts';
 
 export const STATES = ['ready', 'in_flight', 'delayed', 'blocked', 'retrying', 'dead'] as const;
 export type QueueStats = Partial<Record<(typeof STATES)[number] | 'oldest_ready_age', number>>;
@@ -60,12 +60,22 @@ export async function findQueue(session: Session, [stream, name]: string[]): Pro
   );
 }
 
+async function askForStats(session: Session, info: ConsumerInfo): Promise<QueueStats | undefined> {
+  if (!session.mayBeGodwit) return undefined;
+  try {
+    return await session.request<QueueStats>(`GODWIT.STATS.${info.stream_name}.${info.name}`, {});
+  } catch (error) {
+    if (error instanceof NotGodwitError) return undefined;
+    throw error;
+  }
+}
+
 export async function reportOn(session: Session, info: ConsumerInfo): Promise<QueueReport> {
   const { stream_name: stream, name: queue } = info;
+  const reply = await askForStats(session, info);
   // A stock server knows these two states only.
-  if (!session.mayBeGodwit)
+  if (!reply)
     return { stream, queue, stats: { ready: info.num_pending, in_flight: info.num_ack_pending }, info };
-  const reply = await session.request<QueueStats>(`GODWIT.STATS.${stream}.${queue}`, {});
   const stats = Object.fromEntries(
     [...STATES, 'oldest_ready_age' as const].map((key) => [key, reply[key] ?? 0]),
   );

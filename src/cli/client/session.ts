@@ -1,10 +1,13 @@
 import { JetStreamApiError, type JetStreamManager, jetstreamManager } from '@nats-io/jetstream';
-import { type Msg, type NatsConnection, TimeoutError } from '@nats-io/nats-core';
+import { type Msg, type NatsConnection, RequestError, TimeoutError } from '@nats-io/nats-core';
 import { type Command, Option } from 'commander';
 import { connectTo, type Login } from './connect.ts';
 import { jsonLine } from './format.ts';
 import { parseTimerMs } from './option-parsers.ts';
 import type { Terminal } from './terminal.ts';
+
+/** Nobody answers a request that only Godwit knows. */
+export class NotGodwitError extends Error {}
 
 interface SessionOptions extends Login {
   server: string;
@@ -57,8 +60,18 @@ export class Session {
   }
 
   /** `subject` is what follows `$JS.API.`. */
-  send(subject: string, body: string | Uint8Array): Promise<Msg> {
-    return this.connection.request(`${this.#apiPrefix}.${subject}`, body, { timeout: this.timeoutMs });
+  async send(subject: string, body: string | Uint8Array): Promise<Msg> {
+    try {
+      return await this.connection.request(`${this.#apiPrefix}.${subject}`, body, {
+        timeout: this.timeoutMs,
+      });
+    } catch (error) {
+      if (!(error instanceof RequestError && error.isNoResponders() && subject.startsWith('GODWIT.')))
+        throw error;
+      throw new NotGodwitError(
+        `this needs a Godwit server with JetStream, and none answers on ${this.#apiPrefix}`,
+      );
+    }
   }
 
   async request<Reply>(subject: string, body: object | Uint8Array): Promise<Reply> {
@@ -127,6 +140,9 @@ export function addClientCommand<Options = object>(
     try {
       await definition.run(session, command.args, command.opts() as Options);
     } catch (error) {
+      const { domain } = command.opts();
+      if (domain && (error as Error).name === 'JetStreamNotEnabled')
+        throw new Error(`no JetStream answers in the domain ${domain}: check its name, and the links to it`);
       throw error instanceof TimeoutError ? new Error(`no reply within ${session.timeoutMs}ms`) : error;
     } finally {
       await session.connection.close();
