@@ -108,7 +108,7 @@ describe('keys', () => {
   });
 
   it('takes an unsupported feature that is switched off', () => {
-    expect(settingsOf('syslog: false, no_header_support: false').warnings).toEqual([]);
+    expect(settingsOf('syslog: false, no_header_support: false, prof_port: 0').warnings).toEqual([]);
   });
 
   it("refuses a key that is not its certificate's", () => {
