@@ -1,5 +1,5 @@
 import type { StoredMessage } from '../streams/stored-message.ts';
-import { writeDecimal } from '../support/bytes.ts';
+import { viewOf, writeDecimal } from '../support/bytes.ts';
 
 const DOT = 46;
 const ZERO = 48;
@@ -18,6 +18,7 @@ export class AckSubject {
   readonly filter: string;
   /** What `write` last wrote. */
   readonly bytes: Buffer;
+  readonly view: DataView;
   /** What `read` last read. */
   sequence = 0;
   consumerSequence = 0;
@@ -29,6 +30,7 @@ export class AckSubject {
     this.#prefixBytes = Buffer.byteLength(prefix);
     this.bytes = Buffer.alloc(this.#prefixBytes + NUMBERS_BYTES);
     this.bytes.write(prefix);
+    this.view = viewOf(this.bytes);
   }
 
   /** Returns its length. */

@@ -2,13 +2,14 @@ import { encodeStatus } from '../protocol/headers.ts';
 import type { Message } from '../protocol/message.ts';
 import { isServerOutput } from '../routing/commands.ts';
 import type { Origin } from '../routing/subject-space.ts';
-import { equalBytes, NO_BYTES } from '../support/bytes.ts';
+import { equalBytes, NO_BYTES, viewOf } from '../support/bytes.ts';
 import { parseDurationMs } from '../support/time-text.ts';
 import type { Consumer } from './consumer.ts';
 import { type Lease, LeaseState } from './lease.ts';
 import { isBorrowing } from './upstream.ts';
 
 const ACK = Buffer.from('+ACK');
+const NO_PAYLOAD = viewOf(NO_BYTES);
 const SUPERSEDED = encodeStatus('503');
 const LONGEST_NAK_DELAY_MS = 100 * 365 * 86_400_000;
 
@@ -89,5 +90,5 @@ export function handleAck(consumer: Consumer, message: Message, origin: Origin):
   consumer.touch();
   if (isPlainAck(message)) acknowledge(consumer, ackSubject.sequence, lease);
   else if (actOnVerb(consumer, message, origin, lease)) return;
-  if (message.hasReply) output.answer(around.space, message, NO_BYTES, 0);
+  if (message.hasReply) output.answer(around.space, message, NO_PAYLOAD, 0);
 }

@@ -2,7 +2,7 @@ import { encodeStatus } from '../protocol/headers.ts';
 import { Message } from '../protocol/message.ts';
 import { isServerOutput } from '../routing/commands.ts';
 import { listen, type Origin } from '../routing/subject-space.ts';
-import { copyBytes, equalBytes } from '../support/bytes.ts';
+import { copyBytes, equalBytes, viewOf } from '../support/bytes.ts';
 import type { Consumer } from './consumer.ts';
 import type { Upstream } from './upstream.ts';
 
@@ -37,6 +37,7 @@ export class BorrowedAcks {
   readonly stop: () => void;
   /** What `write` last wrote. */
   readonly bytes: Buffer;
+  readonly view: DataView;
   readonly #consumer: Consumer;
   readonly #prefixBytes: number;
   /** Its bytes begin with what the upstream's ack subjects have before their numbers. */
@@ -53,6 +54,7 @@ export class BorrowedAcks {
     this.#consumer = consumer;
     this.#prefixBytes = Buffer.byteLength(prefix);
     this.bytes = Buffer.alloc(this.#prefixBytes + MAX_NUMBERS_BYTES, prefix);
+    this.view = viewOf(this.bytes);
     // Workers may still hold what was borrowed before a restart.
     this.#setUpstreamPrefix(Buffer.from(`$JS.ACK.${stream.name}.${consumer.name}.`));
     this.stop = listen(space, `${prefix}*.*.*.*.*`, (message, origin) => this.#relay(message, origin));

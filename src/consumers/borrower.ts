@@ -161,7 +161,7 @@ export class Borrower {
         lender,
         taker.route,
         taker.dress?.(message) ?? message,
-        lender.acks.bytes,
+        lender.acks.view,
         ackBytes,
       );
       if (pacer.isActive) pacer.onSent(0, bytes, nowMs);

@@ -164,7 +164,7 @@ export class Dispatcher implements Forwarder {
       this,
       taker.route,
       taker.dress?.(message) ?? message,
-      ackSubject.bytes,
+      ackSubject.view,
       ackBytes,
     );
     if (config.ack_policy === 'none') around.retention.release(sequence);

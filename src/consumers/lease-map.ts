@@ -33,7 +33,7 @@ export class LeaseMap {
     if (this.newest) this.newest.newer = lease;
     else this.oldest = lease;
     this.newest = lease;
-    if (++this.size > this.#buckets.length) this.#resize(4 * this.#buckets.length);
+    if (2 * ++this.size > this.#buckets.length) this.#resize(4 * this.#buckets.length);
     else this.#enter(lease);
   }
 
@@ -65,9 +65,11 @@ export class LeaseMap {
     return this.blob;
   }
 
-  /** Neighbouring sequences stay neighbours, and a regular stride still spreads. */
+  /** Sequences in a run as long as the table never collide, and a regular stride still spreads. */
   #bucketOf(sequence: number): number {
-    return (sequence + (Math.imul(sequence >>> 5, 0x9e3779b1) >>> 8)) & (this.#buckets.length - 1);
+    const mask = this.#buckets.length - 1;
+    const run = sequence >>> (32 - Math.clz32(mask));
+    return (sequence + (Math.imul(run, 0x9e3779b1) >>> 8)) & mask;
   }
 
   #enter(lease: Lease): void {

@@ -1,6 +1,7 @@
 import { encodeStatus, headerValue, parseHeaders } from '../protocol/headers.ts';
 import type { Message } from '../protocol/message.ts';
 import { listen } from '../routing/subject-space.ts';
+import { viewOf } from '../support/bytes.ts';
 import { randomId } from '../support/random.ts';
 import { Timer } from '../support/timer-queue.ts';
 import type { Consumer } from './consumer.ts';
@@ -14,7 +15,7 @@ const FLOW_CONTROL_REQUEST = encodeStatus('100 FlowControl Request');
 
 /** Sends a consumer's messages to its deliver subject while someone listens, with heartbeats and flow control. */
 export class PushOutlet implements Outlet, Taker {
-  readonly route: Buffer;
+  readonly route: DataView;
   readonly origin = undefined;
   readonly #consumer: Consumer;
   readonly #subject: string;
@@ -33,7 +34,7 @@ export class PushOutlet implements Outlet, Taker {
     const { space, stream } = consumer.around;
     this.#consumer = consumer;
     this.#subject = subject;
-    this.route = Buffer.from(subject);
+    this.route = viewOf(Buffer.from(subject));
     this.#flowPrefix = `$JS.FC.${stream.name}.${consumer.name}`;
     this.#stopListening = [space.watchInterest(subject, () => this.#onInterestChange())];
     if (consumer.state.config.flow_control) {

@@ -20,7 +20,7 @@ export interface Surroundings {
 
 /** Someone who is about to get a message. */
 export interface Taker {
-  readonly route: Buffer;
+  readonly route: DataView;
   /** Their connection, if it is known beforehand. */
   readonly origin: Origin | undefined;
   /** Lets an outlet add headers. */

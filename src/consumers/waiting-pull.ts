@@ -1,5 +1,6 @@
 import type { Message } from '../protocol/message.ts';
 import type { Origin } from '../routing/subject-space.ts';
+import { viewOf } from '../support/bytes.ts';
 import { Timer } from '../support/timer-queue.ts';
 import type { PullOptions } from './pull-request.ts';
 import type { Taker } from './surroundings.ts';
@@ -12,7 +13,7 @@ export function budgetedBytesOf(inbox: string): number {
 
 export class WaitingPull implements Taker {
   readonly inbox: string;
-  readonly route: Buffer;
+  readonly route: DataView;
   readonly origin: Origin;
   readonly options: PullOptions;
   readonly timer: Timer;
@@ -35,7 +36,7 @@ export class WaitingPull implements Taker {
     onTimer: (pull: WaitingPull) => void,
   ) {
     this.inbox = inbox;
-    this.route = Buffer.from(inbox);
+    this.route = viewOf(Buffer.from(inbox));
     this.origin = origin;
     this.options = options;
     this.timer = new Timer(() => onTimer(this));

@@ -15,6 +15,8 @@ import { BatchWriter } from './record-format.ts';
 const CONGESTED_BYTES = 16 << 20;
 const UNWRITTEN_BYTES = 64 << 20;
 const RESUME_CHECK_MS = 5;
+/** A batch of this size is worth a sync of its own, which then runs while the rest of the input is read. */
+const EARLY_CUT_BYTES = 32 << 10;
 
 export interface CommitLoopParts {
   store: Store;
@@ -42,6 +44,7 @@ export class CommitLoop implements Recorder, Scheduler {
   #tasks: Task[] = [];
   #sync: Promise<void> | undefined;
   #isTurnPending = false;
+  #isCutPending = false;
   #isHalted = false;
 
   constructor(parts: CommitLoopParts) {
@@ -131,6 +134,7 @@ export class CommitLoop implements Recorder, Scheduler {
       record.targetId = target.id;
       this.#open.add(record);
       this.requestTurn();
+      if (this.#open.length > EARLY_CUT_BYTES) this.#cutEarly();
     }
     try {
       target.apply(record);
@@ -139,6 +143,16 @@ export class CommitLoop implements Recorder, Scheduler {
       this.#parts.onFailure(error);
       throw error;
     }
+  }
+
+  /** In a microtask, which is after the read that is being handled, and so never inside an atomic unit. */
+  #cutEarly(): void {
+    if (this.#isCutPending || this.#sync) return;
+    this.#isCutPending = true;
+    queueMicrotask(() => {
+      this.#isCutPending = false;
+      if (!this.#sync) this.#turn();
+    });
   }
 
   #turn(): void {

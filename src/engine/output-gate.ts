@@ -2,7 +2,7 @@ import { Message, type MessageParts } from '../protocol/message.ts';
 import { internalOrigin, type SubjectSpace } from '../routing/subject-space.ts';
 import type { Forwarder, Output } from '../streams/context.ts';
 import { copyBytes, viewOf } from '../support/bytes.ts';
-import { copyWords } from '../support/word-copy.ts';
+import { copyView, copyWords } from '../support/word-copy.ts';
 
 const CHUNK_BYTES = 128 << 10;
 const SPARE_CHUNKS = 32;
@@ -72,7 +72,7 @@ export class OutputGate implements Output {
     this.send(space, { subject, payload: Buffer.from(JSON.stringify(value)) });
   }
 
-  answer(space: SubjectSpace, request: Message, payload: Buffer, payloadBytes: number): void {
+  answer(space: SubjectSpace, request: Message, payload: DataView, payloadBytes: number): void {
     const chunk = this.#roomFor(request.replyEnd - request.replyStart + payloadBytes);
     const routeEnd = copyWords(
       request.bytes,
@@ -82,18 +82,18 @@ export class OutputGate implements Output {
       chunk.view,
       chunk.usedBytes,
     );
-    const end = copyBytes(payload, 0, payloadBytes, chunk.bytes, routeEnd);
+    const end = copyView(payload, 0, payloadBytes, chunk.view, routeEnd);
     this.#add(chunk, this.#senderFor(space), routeEnd, routeEnd, routeEnd, routeEnd, end);
   }
 
-  forward(sender: Forwarder, route: Buffer, message: Message, reply: Buffer, replyBytes: number): void {
+  forward(sender: Forwarder, route: DataView, message: Message, reply: DataView, replyBytes: number): void {
     const { bytes, subjectStart, subjectEnd, headersStart, payloadStart, payloadEnd } = message;
     const chunk = this.#roomFor(
-      route.length + subjectEnd - subjectStart + replyBytes + payloadEnd - headersStart,
+      route.byteLength + subjectEnd - subjectStart + replyBytes + payloadEnd - headersStart,
     );
-    const routeEnd = copyBytes(route, 0, route.length, chunk.bytes, chunk.usedBytes);
+    const routeEnd = copyView(route, 0, route.byteLength, chunk.view, chunk.usedBytes);
     const replyStart = copyWords(bytes, subjectStart, subjectEnd, chunk.bytes, chunk.view, routeEnd);
-    const replyEnd = copyBytes(reply, 0, replyBytes, chunk.bytes, replyStart);
+    const replyEnd = copyView(reply, 0, replyBytes, chunk.view, replyStart);
     const end = copyWords(bytes, headersStart, payloadEnd, chunk.bytes, chunk.view, replyEnd);
     this.#add(chunk, sender, routeEnd, replyStart, replyEnd, replyEnd + payloadStart - headersStart, end);
   }

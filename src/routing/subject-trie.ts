@@ -2,6 +2,7 @@ const DOT = 46;
 const STAR = 42;
 const GREATER = 62;
 const FEWEST_BUCKETS = 16;
+const MATCHES_PER_SHORTCUT = 64;
 
 export class TrieNode<Value> {
   value: Value | undefined = undefined;
@@ -52,6 +53,18 @@ function endOfToken(bytes: Buffer, start: number, end: number): number {
   return at;
 }
 
+function startsWith(bytes: Buffer, start: number, text: string): boolean {
+  // From the end, where two inboxes or two consumers differ.
+  for (let at = text.length - 1; at >= 0; at--) if (bytes[start + at] !== text.charCodeAt(at)) return false;
+  return true;
+}
+
+function hashOfToken(parentHash: number, bytes: Buffer, start: number, end: number): number {
+  let hash = mixByte(parentHash, DOT);
+  for (let at = start; at < end; at++) hash = mixByte(hash, bytes[at]);
+  return hash;
+}
+
 /**
  * Filters by token, matched against bytes without making a string. The literal children of all nodes
  * share one hash table: a node then costs one small object, where a `Map` each would cost five times that.
@@ -60,18 +73,26 @@ export class SubjectTrie<Value> {
   readonly #root: TrieNode<Value>;
   #buckets: (TrieNode<Value> | undefined)[] = new Array(FEWEST_BUCKETS).fill(undefined);
   #literalCount = 0;
+  /**
+   * Inboxes and ack subjects never recur, but their beginnings do. This is a recent one, with its last dot,
+   * and the node that it leads to past no wildcard.
+   */
+  #shortcutText = '';
+  #shortcutNode: TrieNode<Value>;
+  #matchesSinceShortcut = 0;
 
   constructor(seed: number) {
     this.#root = new TrieNode<Value>(undefined, '', seed | 0);
+    this.#shortcutNode = this.#root;
   }
 
   /** The node of a filter, made if it is missing. */
   nodeOf(filter: Buffer): TrieNode<Value> {
+    this.#forgetShortcut();
     let node = this.#root;
     for (let start = 0; start <= filter.length; ) {
       const end = endOfToken(filter, start, filter.length);
-      let hash = mixByte(node.hash, DOT);
-      for (let at = start; at < end; at++) hash = mixByte(hash, filter[at]);
+      const hash = hashOfToken(node.hash, filter, start, end);
       const symbol = end - start === 1 ? filter[start] : 0;
       if (symbol === STAR) node = node.anyToken ??= new TrieNode(node, '*', hash);
       else if (symbol === GREATER) node = node.anyRest ??= new TrieNode(node, '>', hash);
@@ -87,6 +108,7 @@ export class SubjectTrie<Value> {
 
   /** Drops a node's value, and with it every node that then leads nowhere. */
   clear(cleared: TrieNode<Value>): void {
+    this.#forgetShortcut();
     cleared.value = undefined;
     for (let node = cleared; node.parent; node = node.parent) {
       if (node.value !== undefined || node.literalCount > 0 || node.anyToken || node.anyRest) return;
@@ -98,7 +120,44 @@ export class SubjectTrie<Value> {
 
   /** Pushes the value of every filter that matches. A subject with an empty token matches none. */
   match(bytes: Buffer, start: number, end: number, matches: MatchStack<Value>): void {
-    this.#walk(this.#root, bytes, start, end, matches);
+    if (++this.#matchesSinceShortcut === MATCHES_PER_SHORTCUT) this.#takeShortcutFrom(bytes, start, end);
+    const { length } = this.#shortcutText;
+    const isShort = length < end - start && startsWith(bytes, start, this.#shortcutText);
+    this.#walk(
+      isShort ? this.#shortcutNode : this.#root,
+      bytes,
+      isShort ? start + length : start,
+      end,
+      matches,
+    );
+  }
+
+  #forgetShortcut(): void {
+    this.#shortcutText = '';
+    this.#shortcutNode = this.#root;
+  }
+
+  #takeShortcutFrom(bytes: Buffer, first: number, end: number): void {
+    this.#matchesSinceShortcut = 0;
+    let node = this.#root;
+    let start = first;
+    while (node.anyToken === undefined && node.anyRest === undefined) {
+      const tokenEnd = endOfToken(bytes, start, end);
+      if (tokenEnd === start || tokenEnd === end) break;
+      const next = this.#findLiteral(
+        node,
+        hashOfToken(node.hash, bytes, start, tokenEnd),
+        bytes,
+        start,
+        tokenEnd,
+      );
+      if (next === undefined) break;
+      node = next;
+      start = tokenEnd + 1;
+    }
+    if (node === this.#shortcutNode) return;
+    this.#shortcutNode = node;
+    this.#shortcutText = bytes.toString('latin1', first, start);
   }
 
   #walk(from: TrieNode<Value>, bytes: Buffer, first: number, end: number, matches: MatchStack<Value>): void {

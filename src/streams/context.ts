@@ -22,9 +22,9 @@ export interface Output {
   send(space: SubjectSpace, parts: MessageParts): void;
   sendJson(space: SubjectSpace, subject: string, value: unknown): void;
   /** Sends the first bytes of `payload` to the request's reply subject. */
-  answer(space: SubjectSpace, request: Message, payload: Buffer, payloadBytes: number): void;
+  answer(space: SubjectSpace, request: Message, payload: DataView, payloadBytes: number): void;
   /** Sends a message to `route` under its own subject, with the first bytes of `reply` as its reply subject. */
-  forward(sender: Forwarder, route: Buffer, message: Message, reply: Buffer, replyBytes: number): void;
+  forward(sender: Forwarder, route: DataView, message: Message, reply: DataView, replyBytes: number): void;
   /** Publishes an advisory of type `io.nats.jetstream.<type>`, if anyone listens. */
   advise(space: SubjectSpace, subject: string, type: string, fields: object): void;
   /** Calls back in its turn. */

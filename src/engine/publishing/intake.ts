@@ -3,7 +3,7 @@ import { ApiError } from '../../protocol/api-error.ts';
 import type { Message } from '../../protocol/message.ts';
 import { internalOrigin, type Origin } from '../../routing/subject-space.ts';
 import { HeaderSummary } from '../../streams/header-summary.ts';
-import { writeDecimal } from '../../support/bytes.ts';
+import { viewOf, writeDecimal } from '../../support/bytes.ts';
 import type { StreamHost } from '../stream-host.ts';
 import { AtomicBatches } from './atomic-batches.ts';
 import { FastBatches, isFastBatchReply } from './fast-batches.ts';
@@ -17,6 +17,7 @@ export class Intake {
   readonly #atomic: AtomicBatches;
   readonly #fast: FastBatches;
   readonly #pubAck: Buffer;
+  readonly #pubAckView: DataView;
   readonly #pubAckPrefixBytes: number;
 
   constructor(host: StreamHost) {
@@ -27,6 +28,7 @@ export class Intake {
     this.#pubAckPrefixBytes = Buffer.byteLength(prefix);
     this.#pubAck = Buffer.alloc(this.#pubAckPrefixBytes + 24);
     this.#pubAck.write(prefix);
+    this.#pubAckView = viewOf(this.#pubAck);
   }
 
   handle(message: Message, origin: Origin): void {
@@ -80,7 +82,7 @@ export class Intake {
     else if (request.hasReply && !stream.config.no_ack) {
       const end = writeDecimal(this.#pubAck, this.#pubAckPrefixBytes, sequence);
       this.#pubAck[end] = CLOSING_BRACE;
-      context.output.answer(space, request, this.#pubAck, end + 1);
+      context.output.answer(space, request, this.#pubAckView, end + 1);
     }
   }
 }
