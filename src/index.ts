@@ -1,6 +1,4 @@
 import type { Draft } from './config/draft.ts';
-// Loaded now, so that starting a server does not wait for it.
-import './server/jetstream-service.ts';
 import { Server } from './server/server.ts';
 import type { Log } from './support/log.ts';
 import type { Endpoint } from './transports/listener.ts';

@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import type { Draft } from '../config/draft.ts';
 import { describeFlags, Flags } from '../config/flags.ts';
 import { loadSettings, type SettingsSource } from '../config/load-settings.ts';
@@ -5,6 +6,8 @@ import { readJournal } from '../config/read-jetstream.ts';
 import { Setting } from '../config/setting.ts';
 import { Server } from '../server/server.ts';
 import { ADVERTISED_VERSION } from '../server/version.ts';
+import { type Clock, systemClock } from '../support/clock.ts';
+import { withPolling } from '../support/polling-clock.ts';
 import { GODWIT_VERSION } from '../support/version.ts';
 import { sendSignal } from './send-signal.ts';
 
@@ -29,10 +32,17 @@ function checkSettings(source: SettingsSource): void {
   );
 }
 
+/** On one core, polling would only hold up whatever it waits for. */
+function chooseClock(): Clock {
+  const polling = process.env.GODWIT_POLLING || (availableParallelism() > 1 ? 'on' : 'off');
+  if (polling !== 'on' && polling !== 'off') throw new Error('GODWIT_POLLING takes on or off');
+  return polling === 'on' ? withPolling(systemClock) : systemClock;
+}
+
 /** Resolves once the server has stopped. Signals that come while it starts wait for that. */
 function runUntilStopped(source: SettingsSource): Promise<void> {
   return new Promise((resolve, reject) => {
-    const starting = Server.start({ ...source, log: true });
+    const starting = Server.start({ ...source, log: true, clock: chooseClock() });
     starting.catch(reject);
     const on = (signal: NodeJS.Signals, act: (server: Server) => unknown): void => {
       process.on(signal, () => starting.then(act).catch(reject));

@@ -4,6 +4,9 @@ import type { Outbox } from './outbox.ts';
 
 /** Per read. It lets a subscriber that keeps reading catch up, yet no subscriber can stop a publisher. */
 const LONGEST_STALL_MS = 20;
+/** Flushes this close together already keep the thread half busy, so polling between them adds little. */
+const RAPID_FLUSHES_MS = 0.2;
+const AWAKE_MS = 0.1;
 
 export interface Reader {
   setStalled(isStalled: boolean): void;
@@ -21,6 +24,7 @@ export class Flusher {
   #listedCount = 0;
   #flushedCount = 0;
   #isDeferred = false;
+  #lastFlushMs = Number.NEGATIVE_INFINITY;
 
   constructor(clock: Clock, timers: TimerQueue) {
     this.#clock = clock;
@@ -82,5 +86,9 @@ export class Flusher {
       outbox.flush();
     }
     this.#flushedCount = this.#listedCount = 0;
+    if (this.#clock.stayAwake === undefined) return;
+    const nowMs = this.#clock.monotonicMs();
+    if (nowMs - this.#lastFlushMs < RAPID_FLUSHES_MS) this.#clock.stayAwake(AWAKE_MS);
+    this.#lastFlushMs = nowMs;
   }
 }

@@ -15,6 +15,8 @@ import { BatchWriter } from './record-format.ts';
 const CONGESTED_BYTES = 16 << 20;
 const UNWRITTEN_BYTES = 64 << 20;
 const RESUME_CHECK_MS = 5;
+/** Beside a slower sync, the time to wake up does not matter. */
+const QUICK_SYNC_MS = 0.5;
 /** A batch of this size is worth a sync of its own, which then runs while the rest of the input is read. */
 const EARLY_CUT_BYTES = 32 << 10;
 
@@ -46,6 +48,7 @@ export class CommitLoop implements Recorder, Scheduler {
   #isTurnPending = false;
   #isCutPending = false;
   #isHalted = false;
+  #lastSyncMs = Number.POSITIVE_INFINITY;
 
   constructor(parts: CommitLoopParts) {
     this.#parts = parts;
@@ -193,11 +196,13 @@ export class CommitLoop implements Recorder, Scheduler {
     this.#syncing = batch;
     const startMs = clock.monotonicMs();
     const durable = store.journal.append(batch.written, ++this.position);
+    if (this.#lastSyncMs < QUICK_SYNC_MS) clock.stayAwake?.(1.5 * this.#lastSyncMs);
     this.#sync = durable
       .then(() => {
         this.statistics.batches++;
         this.statistics.journalBytes += batch.length;
-        this.onSynced(clock.monotonicMs() - startMs);
+        this.#lastSyncMs = clock.monotonicMs() - startMs;
+        this.onSynced(this.#lastSyncMs);
         batch.clear();
         this.#sync = undefined;
         this.#turn();

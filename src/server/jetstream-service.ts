@@ -9,11 +9,14 @@ import { fileDisk } from '../storage/file-disk.ts';
 import { openStore } from '../storage/open-store.ts';
 import type { Store } from '../storage/store.ts';
 import { DamageError } from '../storage/store.ts';
-import { systemClock } from '../support/clock.ts';
+import type { Clock } from '../support/clock.ts';
 import { importsApi, refuseApi } from './absent-jetstream.ts';
 import { FederationService } from './federation-service.ts';
 
-type Owner = Pick<MonitoredServer, 'hub' | 'log' | 'name'> & { readonly settings: ServerSettings };
+type Owner = Pick<MonitoredServer, 'hub' | 'log' | 'name'> & {
+  readonly settings: ServerSettings;
+  readonly clock: Clock;
+};
 
 /** A store on a shared journal, which failover has opened. */
 export interface SharedTerm {
@@ -124,10 +127,10 @@ export class JetStreamService implements MonitoredJetStream {
   }
 
   async #openEngine(term: SharedTerm | undefined): Promise<void> {
-    const { hub, log } = this.#server;
+    const { hub, log, clock } = this.#server;
     const { syncs, domain } = this.#settings;
     const directory = this.#directory;
-    const basics = { clock: systemClock, random: Math.random, log };
+    const basics = { clock, random: Math.random, log };
     if (!term) log.info({ directory }, 'Starting JetStream');
     if (!syncs) log.warn({}, 'Syncing is off: a power cut can lose what was confirmed');
     const store = term?.store ?? (await openStore({ ...basics, disk: fileDisk, directory, sync: syncs }));

@@ -6,13 +6,13 @@ import type { LinkStatus } from '../links/link-status.ts';
 import type { MonitoredServer } from '../monitoring/monitored-server.ts';
 import { API_LEVEL } from '../protocol/api-level.ts';
 import type { Roster } from '../storage/postgres/roster.ts';
-import { systemClock } from '../support/clock.ts';
+import { type Clock, systemClock } from '../support/clock.ts';
 import { GODWIT_VERSION } from '../support/version.ts';
 import { isLoopback } from '../transports/listener.ts';
 import { describeSettings } from './describe-settings.ts';
 import type { Failover } from './failover/failover.ts';
 import { checkReloadable } from './fixed-settings.ts';
-import type { JetStreamService } from './jetstream-service.ts';
+import { JetStreamService } from './jetstream-service.ts';
 import { drainClients } from './lame-duck.ts';
 import { LeafService } from './leaf-service.ts';
 import { Listeners } from './listeners.ts';
@@ -26,6 +26,7 @@ export interface Launch extends SettingsSource {
   readonly log: LogTarget;
   /** With no store directory in the settings, makes one that is removed on close. */
   readonly hasThrowawayStore?: boolean;
+  readonly clock?: Clock;
 }
 
 /** Shaped like nats-server's, which some tools check. */
@@ -39,6 +40,7 @@ export class Server implements MonitoredServer {
   readonly name: string;
   readonly startMs = Date.now();
   readonly log: ServerLog;
+  readonly clock: Clock;
   readonly hub: Hub;
   readonly listeners = new Listeners(this);
   settings: ServerSettings;
@@ -82,7 +84,8 @@ export class Server implements MonitoredServer {
       domain: jetstream?.domain,
       api_lvl: API_LEVEL,
     };
-    this.hub = new Hub({ clock: systemClock, random: Math.random, log: this.log, limits, access, info });
+    this.clock = launch.clock ?? systemClock;
+    this.hub = new Hub({ clock: this.clock, random: Math.random, log: this.log, limits, access, info });
   }
 
   get websocket(): MonitoredServer['websocket'] {
@@ -179,7 +182,6 @@ export class Server implements MonitoredServer {
       return;
     }
     if (this.settings.jetstream) {
-      const { JetStreamService } = await import('./jetstream-service.ts');
       this.jetstream = await JetStreamService.open(
         this,
         this.settings.jetstream,
@@ -194,10 +196,9 @@ export class Server implements MonitoredServer {
 
   /** Only monitoring is open throughout. Everything else runs while this node leads. */
   async #joinFailover(jetstream: JetStreamSettings, url: string): Promise<void> {
-    const [{ Failover }, { advertiseNodes }, { JetStreamService }] = await Promise.all([
+    const [{ Failover }, { advertiseNodes }] = await Promise.all([
       import('./failover/failover.ts'),
       import('./failover/advertiser.ts'),
-      import('./jetstream-service.ts'),
     ]);
     this.#failover = new Failover(
       { url, directory: jetstream.storeDirectory, log: this.log },

@@ -8,6 +8,8 @@ export interface Clock {
   after(delayMs: number, callback: () => void): () => void;
   /** Calls back once the input that is already waiting has been handled. */
   defer(callback: () => void): void;
+  /** Says that input is likely within this time. Only a clock that has its process to itself takes the hint. */
+  stayAwake?(durationMs: number): void;
 }
 
 export const systemClock: Clock = {

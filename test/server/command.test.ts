@@ -16,6 +16,15 @@ import {
 } from '../support/servers.ts';
 
 describe('starting and stopping', () => {
+  it('serves with GODWIT_POLLING off, and refuses a value that it does not know', async () => {
+    const server = await spawnServer(['-p', '-1'], { env: { GODWIT_POLLING: 'off' } });
+    expect((await connectRaw(server.port)).info.port).toBe(server.port);
+    expect(await runGodwit(['-p', '-1'], { env: { GODWIT_POLLING: 'no' } })).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('GODWIT_POLLING takes on or off'),
+    });
+  });
+
   it('godwit up has streams in ./godwit-data, WebSocket and monitoring, and stops cleanly', async () => {
     const cwd = temporaryDirectory();
     const flags = '-p -1 --websocket_port -1 -m -1 -P godwit.pid --ports_file_dir .'.split(' ');
