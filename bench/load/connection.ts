@@ -31,7 +31,13 @@ export class Connection {
     socket.on('error', fail).on('close', () => fail(new Error('the server closed a connection')));
     connection.#socket = socket;
     trial.defer(() => connection.close());
-    const options = { verbose: false, pedantic: false, headers: true, no_responders: true, ...address.credentials };
+    const options = {
+      verbose: false,
+      pedantic: false,
+      headers: true,
+      no_responders: true,
+      ...address.credentials,
+    };
     await connection.send(`CONNECT ${JSON.stringify(options)}\r\n`).flush();
     return connection;
   }

@@ -81,4 +81,10 @@ export const jobRows: Row[] = [
     figures: [rate({ atLeast: 2 })],
     sides: [on('Godwit', natsJsJobs), { label: 'BullMQ', run: bullMqJobs }],
   },
+  {
+    name: 'bullmq-untraced',
+    title: 'the same, with the noAsyncTraces option of nats.js',
+    figures: [rate()],
+    sides: [on('Godwit', (server) => natsJsJobs(server, true)), { label: 'BullMQ', run: bullMqJobs }],
+  },
 ];

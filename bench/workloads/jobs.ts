@@ -28,13 +28,17 @@ function openJobWindow(trial: Trial, add: () => Promise<unknown>) {
   return { window, fail, complete: () => window.advance(window.arrived + 1) };
 }
 
-export async function natsJsJobs(server: Server): Promise<Sample> {
+export async function natsJsJobs(server: Server, noAsyncTraces = false): Promise<Sample> {
   const { trial } = server;
   const api = await openApi(server);
   await api.addStream(WORK_QUEUE);
   await api.addQueue({ max_ack_pending: WORKER_CONCURRENCY });
   const openClient = async () => {
-    const connection = await connect({ servers: `${LOOPBACK}:${server.address.port}`, reconnect: false });
+    const connection = await connect({
+      servers: `${LOOPBACK}:${server.address.port}`,
+      reconnect: false,
+      noAsyncTraces,
+    });
     trial.defer(() => connection.close());
     return jetstream(connection);
   };
