@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
 
 // Generous, since these only bound a hang: no test asserts on speed.
@@ -5,6 +6,8 @@ const timeouts = { testTimeout: 60_000, hookTimeout: 60_000 };
 
 export default defineConfig({
   test: {
+    // Many tests wait on other processes, so two cores are worth two workers.
+    maxWorkers: Math.max(2, availableParallelism() - 1),
     projects: [
       { test: { name: 'quick', include: ['test/**/*.test.ts'], exclude: ['test/full/**'], ...timeouts } },
       { test: { name: 'full', include: ['test/full/**/*.test.ts'], ...timeouts } },
