@@ -3,9 +3,10 @@ import { type Blobs, DamageError } from '../storage/store.ts';
 import type { Block } from './block.ts';
 import { isEntryIntact } from './stored-message.ts';
 
-/** Misses this close together, this many in a row, mean a reader that walks the block. */
-const NEAR_ENTRIES = 64;
-const NEAR_MISSES_TO_LOAD = 3;
+/** Loading a block costs about as much as reading one in this many of its small messages singly. */
+const NEAR_ENTRIES = 12;
+/** So many near misses in a row mean a reader that walks the block, and do not come by chance. */
+const NEAR_MISSES_TO_LOAD = 5;
 
 /** Keeps the bytes of recent blocks, of all streams together, within one budget. */
 export class BlockCache {
@@ -74,7 +75,7 @@ export class BlockCache {
   #load(block: Block, blob: Buffer): Buffer {
     const data = block.isCompressed ? inflateRawSync(blob) : blob;
     this.keep(block, data);
-    block.leadsReadAhead = true;
+    block.readsToReadAhead = Math.ceil(block.count / NEAR_ENTRIES);
     return data;
   }
 }

@@ -90,8 +90,7 @@ export class BlockList {
       : decodeMessage(cache.readEntry(block, index), FRAME_BYTES, new StoredMessage());
     message.sequence = block.sequenceAt(index);
     message.timeMicros = block.timesMicros[index];
-    if (block.leadsReadAhead) {
-      block.leadsReadAhead = false;
+    if (block.readsToReadAhead > 0 && --block.readsToReadAhead === 0) {
       const next = this.all.at(this.positionOf(block.baseSequence) + 1);
       if (next) cache.readAhead(next);
     }

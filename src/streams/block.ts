@@ -46,6 +46,8 @@ export class Block {
   data: Buffer | undefined = NO_BYTES;
   /** Set while messages can still be added. */
   #view: DataView | undefined = viewOf(NO_BYTES);
+  /** So many entries are known to have no gap before them, which spares a look at their offsets. */
+  #gaplessCount = 0;
   dataBlob = 0;
   indexBlob = 0;
   flagsBlob = 0;
@@ -56,7 +58,8 @@ export class Block {
   /** How the cache tells a reader that walks the block from one that jumps about. */
   lastMissIndex = -1;
   nearMisses = 0;
-  leadsReadAhead = false;
+  /** Once loading it has paid, the next block is loaded too. */
+  readsToReadAhead = 0;
   /** Its blob failed its checksum, so each message is checked alone. */
   isSuspect = false;
 
@@ -82,7 +85,7 @@ export class Block {
   }
 
   sequenceAt(index: number): number {
-    return this.baseSequence + this.sequenceOffsets[index];
+    return this.baseSequence + (index < this.#gaplessCount ? index : this.sequenceOffsets[index]);
   }
 
   startAt(index: number): number {
@@ -93,7 +96,7 @@ export class Block {
   indexFrom(sequence: number): number {
     const offset = sequence - this.baseSequence;
     if (offset <= 0) return 0;
-    if (offset < this.count && this.sequenceOffsets[offset] === offset) return offset;
+    if (offset < this.#gaplessCount) return offset;
     let low = 0;
     for (let high = this.count; low < high; ) {
       const middle = (low + high) >> 1;
@@ -124,6 +127,7 @@ export class Block {
     view.setFloat64(start + 12, timeMicros, true);
     encodeMessage(message, this.data as Buffer, view, start + FRAME_BYTES);
     this.sequenceOffsets[index] = sequence - this.baseSequence;
+    if (sequence - this.baseSequence === index) this.#gaplessCount = index + 1;
     this.ends[index] = end;
     this.subjectIds[index] = subjectId;
     this.timesMicros[index] = timeMicros;
@@ -156,6 +160,7 @@ export class Block {
     if (data && data.length > dataBytes * 1.25) this.reserve(dataBytes);
     this.data = this.data?.subarray(0, dataBytes);
     this.#view = undefined;
+    if (this.sequenceOffsets[this.count - 1] === this.count - 1) this.#gaplessCount = this.count;
     if (this.ends.length > this.count * 1.05) this.#resizeColumns(this.count);
   }
 
