@@ -4,6 +4,9 @@ import { SLICE_MESSAGES } from './retention.ts';
 import type { Stream } from './stream.ts';
 import { SubjectFilter } from './subject-filter.ts';
 
+/** Large messages free a block every few, which costs far more than a message does. */
+const SLICE_BYTES = 16 << 20;
+
 export interface PurgeRequest {
   filter?: string;
   /** Purges up to this sequence, and not including it. */
@@ -47,8 +50,9 @@ export function purge(
   const slice = new Task(() => {
     if (stream.isDestroyed) return onDone(purged);
     let through = from - 1;
-    for (let count = 0; count < SLICE_MESSAGES && through < last; count++) {
+    for (let count = 0, bytes = 0; count < SLICE_MESSAGES && bytes < SLICE_BYTES && through < last; count++) {
       through = Math.min(log.next(through + 1, filter) || last, last);
+      bytes += log.sizeOf(through);
     }
     const countBefore = log.count;
     if (through >= from) {

@@ -9,7 +9,7 @@ import type { Stream } from './stream.ts';
 import type { SubjectEntry } from './subject-index.ts';
 
 /** How many messages or ids one slice of background work handles. */
-export const SLICE_MESSAGES = 10_000;
+export const SLICE_MESSAGES = 4000;
 const COMPACTION_DELAY_MS = 1000;
 const DEDUP_SWEEP_MS = 100;
 
