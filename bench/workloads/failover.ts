@@ -64,7 +64,9 @@ export async function publishToReplicas(trial: Trial): Promise<Sample> {
   const create = async (): Promise<number> => {
     for (;;) {
       try {
-        return Number((await api.addStream({ num_replicas: REPLICAS })).cluster.leader.at(-1));
+        // A cluster that has only just formed may drop the request without an answer.
+        const reply = await Promise.race([api.addStream({ num_replicas: REPLICAS }), trial.sleep(2)]);
+        if (reply) return Number(reply.cluster.leader.at(-1));
       } catch (error) {
         // The cluster has a leader a moment before it knows all its peers.
         refusal = (error as Error).message;
