@@ -3,7 +3,7 @@ import { MessageFlag } from '../streams/block.ts';
 import { refusals } from '../streams/errors.ts';
 import type { HeaderSummary } from '../streams/header-summary.ts';
 import { RecordKind, RemovalCause } from '../streams/records.ts';
-import { SLICE_MESSAGES } from '../streams/retention.ts';
+import { PacedSlices } from '../streams/slices.ts';
 import { SubjectFilter } from '../streams/subject-filter.ts';
 import { NO_BYTES } from '../support/bytes.ts';
 import { parseDurationMs } from '../support/time-text.ts';
@@ -34,6 +34,7 @@ function formatSeconds(seconds: number): string {
 export class Expiry {
   readonly #host: StreamHost;
   readonly #timer = new Timer(() => this.#expire());
+  readonly #slices = new PacedSlices();
   /** Every message before this is gone or ageless. */
   #agingFrom = 1;
 
@@ -111,12 +112,14 @@ export class Expiry {
     const { context, stream, config } = this.#host;
     if (config.sealed) return;
     const nowMs = context.time.nowMs();
-    for (let count = 0; count < SLICE_MESSAGES; count++) {
+    for (let left = this.#slices.sizeAt(stream.log.lastSequence); left > 0; left--) {
       const agingMs = this.#nextAgingMs();
       if (Math.min(agingMs, stream.expiries.soonestMs) > nowMs) break;
       this.#remove(agingMs <= stream.expiries.soonestMs ? this.#agingFrom : stream.expiries.soonestSequence);
     }
-    context.timers.set(this.#timer, Math.min(this.#nextAgingMs(), stream.expiries.soonestMs));
+    const nextMs = Math.min(this.#nextAgingMs(), stream.expiries.soonestMs);
+    this.#slices.end(stream.log.lastSequence, nextMs <= nowMs);
+    context.timers.set(this.#timer, nextMs);
   }
 
   #remove(sequence: number): void {

@@ -1,9 +1,9 @@
 import { type Context, Task } from './context.ts';
 import { RecordKind, RemovalCause } from './records.ts';
-import { SLICE_MESSAGES } from './retention.ts';
 import type { Stream } from './stream.ts';
 import { SubjectFilter } from './subject-filter.ts';
 
+const SLICE_MESSAGES = 4000;
 /** Large messages free a block every few, which costs far more than a message does. */
 const SLICE_BYTES = 16 << 20;
 

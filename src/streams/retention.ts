@@ -5,11 +5,10 @@ import { type Context, Task } from './context.ts';
 import { refusals } from './errors.ts';
 import type { PendingWrites } from './pending-writes.ts';
 import { RecordKind, RemovalCause } from './records.ts';
+import { PacedSlices, SLICE_MESSAGES } from './slices.ts';
 import type { Stream } from './stream.ts';
 import type { SubjectEntry } from './subject-index.ts';
 
-/** How many messages or ids one slice of background work handles. */
-export const SLICE_MESSAGES = 4000;
 const COMPACTION_DELAY_MS = 1000;
 const DEDUP_SWEEP_MS = 100;
 
@@ -22,6 +21,7 @@ export class Retention {
   readonly #compactionTimer = new Timer(() => this.#compact());
   readonly #compaction = new Task(() => this.#compact());
   readonly #sweep = new Task(() => this.#sweepSlice());
+  readonly #dedupSlices = new PacedSlices();
   #sweepFrom = 0;
   #isRunning = false;
 
@@ -145,11 +145,12 @@ export class Retention {
   }
 
   #forgetIds(): void {
-    const { config, dedup } = this.#stream;
+    const { config, dedup, log } = this.#stream;
     const nowMs = this.#context.time.nowMs();
     const windowMs = config.duplicate_window / 1e6;
-    dedup.expireThrough(nowMs - windowMs, SLICE_MESSAGES);
+    dedup.expireThrough(nowMs - windowMs, this.#dedupSlices.sizeAt(log.lastSequence));
     const nextMs = dedup.oldestMs + windowMs;
+    this.#dedupSlices.end(log.lastSequence, nextMs <= nowMs);
     this.#context.timers.set(this.#dedupTimer, nextMs <= nowMs ? nowMs : nextMs + DEDUP_SWEEP_MS);
   }
 
