@@ -1,7 +1,7 @@
 #!/usr/bin/env node
 const words = process.argv.slice(2);
 
-// Each side is loaded only when it is wanted, so that both start quickly.
+// Loaded apart, so that a server starts without the client libraries that the other commands use.
 try {
   if (words.length === 0 || words[0] === 'up' || words[0].startsWith('-')) {
     await (await import('./serve.ts')).serve(words);

@@ -36,8 +36,8 @@ export class BorrowedAcks {
   readonly upstream: Upstream;
   readonly stop: () => void;
   /** What `write` last wrote. */
-  readonly bytes: Buffer;
   readonly view: DataView;
+  readonly #bytes: Buffer;
   readonly #consumer: Consumer;
   readonly #prefixBytes: number;
   /** Its bytes begin with what the upstream's ack subjects have before their numbers. */
@@ -53,8 +53,8 @@ export class BorrowedAcks {
     this.upstream = upstream;
     this.#consumer = consumer;
     this.#prefixBytes = Buffer.byteLength(prefix);
-    this.bytes = Buffer.alloc(this.#prefixBytes + MAX_NUMBERS_BYTES, prefix);
-    this.view = viewOf(this.bytes);
+    this.#bytes = Buffer.alloc(this.#prefixBytes + MAX_NUMBERS_BYTES, prefix);
+    this.view = viewOf(this.#bytes);
     // Workers may still hold what was borrowed before a restart.
     this.#setUpstreamPrefix(Buffer.from(`$JS.ACK.${stream.name}.${consumer.name}.`));
     this.stop = listen(space, `${prefix}*.*.*.*.*`, (message, origin) => this.#relay(message, origin));
@@ -71,7 +71,7 @@ export class BorrowedAcks {
     )
       this.#setUpstreamPrefix(bytes.subarray(replyStart, numbersStart));
     this.#isGuessing = false;
-    return copyBytes(bytes, numbersStart, replyEnd, this.bytes, this.#prefixBytes);
+    return copyBytes(bytes, numbersStart, replyEnd, this.#bytes, this.#prefixBytes);
   }
 
   /** For a message that already has its local ack subject. */

@@ -154,7 +154,7 @@ export class CommitLoop implements Recorder, Scheduler {
     this.#isCutPending = true;
     queueMicrotask(() => {
       this.#isCutPending = false;
-      if (!this.#sync) this.#turn();
+      this.#turn();
     });
   }
 

@@ -122,14 +122,9 @@ export class SubjectTrie<Value> {
   match(bytes: Buffer, start: number, end: number, matches: MatchStack<Value>): void {
     if (++this.#matchesSinceShortcut === MATCHES_PER_SHORTCUT) this.#takeShortcutFrom(bytes, start, end);
     const { length } = this.#shortcutText;
-    const isShort = length < end - start && startsWith(bytes, start, this.#shortcutText);
-    this.#walk(
-      isShort ? this.#shortcutNode : this.#root,
-      bytes,
-      isShort ? start + length : start,
-      end,
-      matches,
-    );
+    if (length < end - start && startsWith(bytes, start, this.#shortcutText))
+      this.#walk(this.#shortcutNode, bytes, start + length, end, matches);
+    else this.#walk(this.#root, bytes, start, end, matches);
   }
 
   #forgetShortcut(): void {
@@ -204,9 +199,7 @@ export class SubjectTrie<Value> {
     for (; node !== undefined; node = node.nextInBucket) {
       const token = node.token;
       if (node.hash !== hash || node.parent !== parent || token.length !== end - start) continue;
-      let at = start;
-      while (at < end && bytes[at] === token.charCodeAt(at - start)) at++;
-      if (at === end) return node;
+      if (startsWith(bytes, start, token)) return node;
     }
     return undefined;
   }
